@@ -1,0 +1,26 @@
+//! How a failed command ends: one line on standard error, and exit 1, or 2 for a wrong call.
+//!
+//! A command with exit codes of its own returns them as `Ok`.
+
+use std::process::ExitCode;
+
+use crate::output;
+
+/// A mistake in the call that clap cannot see, such as two flags that do not fit together.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+struct WrongCall(String);
+
+/// An error that ends the command with exit 2.
+pub(crate) fn wrong_call(cause: impl Into<String>) -> anyhow::Error {
+    WrongCall(cause.into()).into()
+}
+
+/// Prints `error` with its causes, and picks the exit code.
+pub(crate) fn report(error: anyhow::Error) -> ExitCode {
+    if error.is::<output::Closed>() {
+        return ExitCode::SUCCESS;
+    }
+    output::note(format_args!("error: {error:#}"));
+    ExitCode::from(if error.is::<WrongCall>() { 2 } else { 1 })
+}

@@ -1,0 +1,4 @@
+//! The `sendoff` command, tested as the real binary in real processes.
+
+mod calls;
+mod harness;
