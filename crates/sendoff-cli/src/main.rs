@@ -6,6 +6,7 @@ mod duration;
 mod exit;
 mod logs;
 mod output;
+mod verify;
 
 use std::process::ExitCode;
 
@@ -14,7 +15,7 @@ use clap::{Parser, Subcommand};
 
 /// Queue a write; it reaches the server and takes effect once, or waits where you can see why.
 #[derive(Parser)]
-#[command(name = "sendoff", version, after_help = EXAMPLE)]
+#[command(name = "sendoff", version, max_term_width = 100, after_help = EXAMPLE)]
 struct Cli {
     /// The store: an SQLite file, or for `serve` also a postgres:// URL
     // A URL may hold a password, so help does not show what the variable is set to.
@@ -34,12 +35,14 @@ Exit 1 is an error and 2 a wrong call. Logs go to standard error; SENDOFF_LOG=de
 
 #[derive(Subcommand)]
 enum Command {
+    Verify(verify::Args),
     Completions(completions::Args),
 }
 
 async fn run(cli: Cli) -> anyhow::Result<ExitCode> {
     logs::start()?;
     match cli.command {
+        Command::Verify(args) => verify::run(args).await,
         Command::Completions(args) => completions::run(args),
     }
 }

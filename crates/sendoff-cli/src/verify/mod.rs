@@ -1,0 +1,116 @@
+//! `sendoff verify`: finds out from outside whether a backend honours `Idempotency-Key`.
+//!
+//! `target` sends, `reply` and `evidence` read what came back, `checks` decide, and this module
+//! reports. A check fails only on evidence; where there is none either way, it says so.
+
+mod bodies;
+mod checks;
+mod evidence;
+mod reply;
+mod target;
+
+use std::process::ExitCode;
+use std::time::Duration;
+
+use crate::{duration, output};
+use bodies::Bodies;
+use checks::{Checks, Finding, Verdict};
+use target::Target;
+
+/// Check that a backend honours Idempotency-Key (makes real writes: at most 50 POSTs to URL)
+///
+/// Sends at most 50 POST requests, all to URL, and follows no redirect. They are real writes and are
+/// not undone, so use a test system or a test account. It reports whether the backend replays a
+/// repeat, refuses a used key with another body, runs simultaneous duplicates once and, given
+/// --other-token, keeps users' keys apart.
+#[derive(clap::Args)]
+#[command(after_help = "\
+Example:
+  sendoff verify https://staging.example.com/notes --json '{\"text\":\"Buy milk\"}' \\
+      --token \"$ALICE\" --other-token \"$BOB\"
+
+Exit 0: no check failed. Exit 1: a check failed, or the checks could not be run.")]
+pub(crate) struct Args {
+    // The URL and the tokens are checked after parsing, as clap would print a value that it refuses.
+    /// A route that takes POST, and best one whose reply has the new record's id
+    url: String,
+    /// A body that the route accepts any number of times [default: a small object]
+    #[arg(long, value_name = "TEXT")]
+    json: Option<String>,
+    /// Another body that it accepts [default: the first, with one value changed]
+    #[arg(long, value_name = "TEXT")]
+    other_json: Option<String>,
+    /// A bearer token
+    #[arg(long, allow_hyphen_values = true)]
+    token: Option<String>,
+    /// The bearer token of another user, whose keys should be apart from the first's
+    #[arg(long, value_name = "TOKEN", allow_hyphen_values = true)]
+    other_token: Option<String>,
+    /// The limit for each request
+    #[arg(long, value_name = "DUR", default_value = "30s", value_parser = duration::positive)]
+    timeout: Duration,
+}
+
+pub(crate) async fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let bodies = Bodies::new(args.json, args.other_json)?;
+    let target = Target::new(&args.url, args.token, args.other_token, args.timeout)?;
+    let mut report = Report::default();
+
+    let mut checks = Checks::start(target, bodies).await?;
+    report.add("key", &checks.key_form())?;
+    report.add("repeat", &checks.repeat().await?)?;
+    let (changed, refusal) = checks.changed_body().await?;
+    report.add("changed body", &changed)?;
+    report.add("race", &checks.race().await?)?;
+    report.add("users", &checks.users().await?)?;
+    report.add("echo", &checks.echo())?;
+    report.add("problem type", &checks::problem_type(&refusal))?;
+    report.add("Sendoff-Age", &checks.age().await)?;
+    report.finish(checks.target.sent())
+}
+
+/// Prints each finding as it is made, and keeps the score.
+#[derive(Default)]
+struct Report {
+    failed: Vec<&'static str>,
+    unsure: Vec<&'static str>,
+}
+
+impl Report {
+    fn add(&mut self, check: &'static str, finding: &Finding) -> anyhow::Result<()> {
+        let label = match finding.verdict {
+            Verdict::Pass => "ok",
+            Verdict::Note => "note",
+            Verdict::Unsure => {
+                self.unsure.push(check);
+                "unsure"
+            }
+            Verdict::Fail => {
+                self.failed.push(check);
+                "FAIL"
+            }
+        };
+        output::line_if_open(format_args!("{label:<7}{check:<14}{}", finding.text))
+    }
+
+    fn finish(self, sent: usize) -> anyhow::Result<ExitCode> {
+        let summary = match (self.failed.join(", "), self.unsure.join(", ")) {
+            (failed, _) if !failed.is_empty() => {
+                format!("Failed: {failed}. Do not declare a dedupe window for this route.")
+            }
+            (_, unsure) if !unsure.is_empty() => {
+                format!("Nothing failed, but these are not confirmed: {unsure}.")
+            }
+            _ => "Passed.".into(),
+        };
+        for line in [
+            "",
+            "Not visible from outside: whether the key and the write commit in one transaction,",
+            "how long keys are kept, and a second run that answers exactly like the first.",
+            &format!("Sent {sent} requests. {summary}"),
+        ] {
+            output::line_if_open(line)?;
+        }
+        Ok(if self.failed.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    }
+}
