@@ -1,0 +1,113 @@
+//! One keyed request, and what a key's record means for it. Both stores decide here.
+
+use std::time::Duration;
+
+use futures_util::future::BoxFuture;
+
+use crate::Limits;
+use crate::clock::millis;
+use crate::refusal::{Kind, Refusal};
+use crate::reply::Reply;
+use crate::store::{Fate, Row, Value};
+
+/// The handler, with its limits applied. It does not panic.
+pub(crate) type Handling = BoxFuture<'static, Result<Reply, Refusal>>;
+
+pub(crate) struct Attempt {
+    pub(crate) tenant: String,
+    pub(crate) key: String,
+    pub(crate) fingerprint: [u8; 32],
+    pub(crate) now: i64,
+    pub(crate) age: Option<Duration>,
+    pub(crate) retention: Duration,
+    pub(crate) limits: Limits,
+    pub(crate) in_batch: Option<InBatch>,
+}
+
+/// Lets the items of a batch share commits: an item's outcome comes back before its commit, with
+/// the [`Fate`] that the batch must wait for.
+#[derive(Clone)]
+pub(crate) struct InBatch {
+    /// The lane's previous item. If its commit has failed, this one must not run.
+    pub(crate) after: Option<Fate>,
+    pub(crate) more_follow: bool,
+}
+
+pub(crate) enum Outcome {
+    /// The key had no record and the handler ran: committed if a success, else rolled back.
+    Ran(Reply),
+    Replayed(Reply),
+}
+
+/// One row whether or not the key has a record, so that both come from the same snapshot.
+pub(crate) const FIND: &str = "
+    SELECT state.pruned_until, found.fingerprint, found.status, found.headers, found.body
+    FROM sendoff_server_state AS state
+    LEFT JOIN sendoff_server_keys AS found ON found.tenant = $1 AND found.key = $2";
+
+pub(crate) const REMEMBER: &str = "
+    INSERT INTO sendoff_server_keys (tenant, key, fingerprint, created_at, status, headers, body)
+    VALUES ($1, $2, $3, $4, $5, $6, $7)";
+
+/// The row of [`FIND`].
+pub(crate) struct Found {
+    pruned_until: i64,
+    pub(crate) record: Option<(Vec<u8>, Reply)>,
+}
+
+impl Found {
+    pub(crate) fn read(row: &mut Row) -> Result<Self, crate::Error> {
+        let pruned_until = row.int()?;
+        if row.next_is_null() {
+            return Ok(Self { pruned_until, record: None });
+        }
+        let fingerprint = row.blob()?;
+        let reply = Reply::restore(row.int()?, &row.blob()?, row.blob()?)?;
+        Ok(Self { pruned_until, record: Some((fingerprint, reply)) })
+    }
+}
+
+impl Attempt {
+    /// The parameters of [`FIND`].
+    pub(crate) fn identity(&self) -> Vec<Value> {
+        vec![self.tenant.as_str().into(), self.key.as_str().into()]
+    }
+
+    /// The parameters of [`REMEMBER`].
+    pub(crate) fn record(&self, reply: &Reply) -> Vec<Value> {
+        let mut values = self.identity();
+        values.extend([
+            self.fingerprint.to_vec().into(),
+            self.now.into(),
+            i64::from(reply.head.status.as_u16()).into(),
+            reply.header_lines().into(),
+            reply.body.to_vec().into(),
+        ]);
+        values
+    }
+
+    /// The stored reply, a refusal, or `None` if the handler is to run. `alone` says that no other
+    /// request with this key was running when `found` was read.
+    pub(crate) fn judge(&self, found: Found, alone: bool) -> Result<Option<Outcome>, Refusal> {
+        let maybe_pruned = |age: Duration| {
+            age >= self.retention || self.now.saturating_sub(millis(age)) <= found.pruned_until
+        };
+        match found.record {
+            Some((fingerprint, reply)) if fingerprint == self.fingerprint => {
+                Ok(Some(Outcome::Replayed(reply)))
+            }
+            Some(_) => Err(Kind::KeyReused
+                .because("this key was used with another method, path, query or body")),
+            None if !alone => {
+                Err(Kind::InFlight.because("the first request with this key is still running"))
+            }
+            None if self.age.is_some_and(maybe_pruned) => Err(Kind::KeyExpired
+                .because("keys of this age are forgotten, so the write may have been applied")),
+            None => Ok(None),
+        }
+    }
+}
+
+pub(crate) fn timed_out(limit: Duration) -> Refusal {
+    Kind::HandlerTimeout.because(format!("the handler took over {limit:?}; nothing was applied"))
+}

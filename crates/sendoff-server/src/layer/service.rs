@@ -1,0 +1,170 @@
+//! One request through the layer: read key, tenant and body, have the store run the handler at
+//! most once, and mark the reply with what happened.
+
+use std::convert::Infallible;
+use std::panic::AssertUnwindSafe;
+use std::task::{Context, Poll};
+use std::time::Instant;
+
+use axum::extract::{OriginalUri, Request};
+use axum::http::HeaderValue;
+use axum::response::{IntoResponse, Response};
+use futures_util::FutureExt as _;
+use futures_util::future::BoxFuture;
+use sendoff_protocol::{fingerprint, header};
+use tower::{Layer, Service, ServiceExt as _};
+
+use crate::attempt::{Attempt, Handling, InBatch, Outcome, timed_out};
+use crate::key::read_age;
+use crate::refusal::{Kind, Refusal};
+use crate::reply::Reply;
+use crate::store::Sql;
+use crate::{IdempotencyLayer, Key, Limits, Tenant, body};
+
+const REQUESTS: &str = "sendoff_server_requests_total";
+const SECONDS: &str = "sendoff_server_request_seconds";
+
+pub(super) fn describe_metrics() {
+    metrics::describe_counter!(REQUESTS, "Requests and batch items through the layer, by outcome");
+    metrics::describe_histogram!(SECONDS, "Time from a request's head to the layer's reply");
+}
+
+/// A service behind an [`IdempotencyLayer`].
+#[derive(Clone, Debug)]
+pub struct Idempotency<S> {
+    layer: IdempotencyLayer,
+    inner: S,
+}
+
+/// When the layer took the request in.
+#[derive(Clone, Copy)]
+pub(crate) struct ReceivedAt(pub(crate) i64);
+
+impl<S> Layer<S> for IdempotencyLayer {
+    type Service = Idempotency<S>;
+
+    fn layer(&self, inner: S) -> Idempotency<S> {
+        Idempotency { layer: self.clone(), inner }
+    }
+}
+
+impl<S> Service<Request> for Idempotency<S>
+where
+    S: Service<Request, Response = Response, Error = Infallible> + Clone + Send + 'static,
+    S::Future: Send,
+{
+    type Response = Response;
+    type Error = Infallible;
+    type Future = BoxFuture<'static, Result<Response, Infallible>>;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Infallible>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, request: Request) -> Self::Future {
+        let Self { layer, inner } = self.clone();
+        // A route that is wrapped twice would otherwise find its own key in flight.
+        if request.extensions().get::<Sql>().is_some() {
+            return inner.oneshot(request).boxed();
+        }
+        let handler = |request| inner.oneshot(request).map(|Ok(response)| response);
+        Box::pin(async move { Ok(layer.answer(request, handler).await) })
+    }
+}
+
+impl IdempotencyLayer {
+    async fn answer<F: Future<Output = Response> + Send + 'static>(
+        &self,
+        request: Request,
+        handler: impl FnOnce(Request) -> F + Send + 'static,
+    ) -> Response {
+        let started = Instant::now();
+        let key = Key::read(request.headers());
+        let echo = key.as_ref().ok().map(|(_, echo)| echo.clone());
+        let answered = self.dispatch(request, key.map(|(key, _)| key), handler).await;
+        let (outcome, mut response) =
+            answered.unwrap_or_else(|refusal| (refusal.kind.name(), refusal.into_response()));
+        if let Some(echo) = echo {
+            response.headers_mut().insert(header::KEY, echo);
+        }
+        metrics::counter!(REQUESTS, "outcome" => outcome).increment(1);
+        metrics::histogram!(SECONDS).record(started.elapsed());
+        response
+    }
+
+    async fn dispatch<F: Future<Output = Response> + Send + 'static>(
+        &self,
+        request: Request,
+        key: Result<Key, Refusal>,
+        handler: impl FnOnce(Request) -> F + Send + 'static,
+    ) -> Result<(&'static str, Response), Refusal> {
+        let (settings, limits) = (&*self.0, self.0.limits);
+        let (mut parts, body) = request.into_parts();
+        let in_batch = parts.extensions.remove::<InBatch>();
+        let tenant = match (&in_batch, parts.extensions.get::<Tenant>()) {
+            (Some(_), Some(of_batch)) => of_batch.clone(),
+            _ => settings.tenant_of.require(&parts)?,
+        };
+        parts.extensions.insert(tenant.clone());
+        if parts.method.is_safe() {
+            return Ok(("read", handler(Request::from_parts(parts, body)).await));
+        }
+
+        let (key, age) = (key?, read_age(&parts.headers)?);
+        let (bytes, slot) = if in_batch.is_some() {
+            (body::receive(body, limits.body_bytes, limits.body_time, |_| Ok(())).await?, None)
+        } else {
+            let (bytes, slot) = settings.admit(&tenant, body, limits.body_bytes).await?;
+            (bytes, Some(slot))
+        };
+        let uri = parts.extensions.get::<OriginalUri>().map_or(&parts.uri, |original| &original.0);
+        let query = uri.query().unwrap_or_default();
+        let attempt = Attempt {
+            tenant: tenant.0,
+            key: key.0.clone(),
+            fingerprint: fingerprint(parts.method.as_str(), uri.path(), query, &bytes),
+            now: settings.clock.now(),
+            age,
+            retention: settings.retention,
+            limits,
+            in_batch,
+        };
+        parts.extensions.insert(key);
+        parts.extensions.insert(ReceivedAt(attempt.now));
+        let handling = move |sql: Sql| {
+            parts.extensions.insert(sql);
+            confine(async move { handler(Request::from_parts(parts, bytes.into())).await }, limits)
+        };
+
+        let (outcome, mark, mut reply) = match settings.store.run(attempt, slot, handling).await? {
+            Outcome::Replayed(reply) => ("replayed", Some(header::REPLAYED), reply),
+            Outcome::Ran(reply) if reply.is_success() => ("applied", None, reply),
+            Outcome::Ran(reply) => ("rolled-back", Some(header::ROLLED_BACK), reply),
+        };
+        if let Some(mark) = mark {
+            reply.head.headers.insert(mark, HeaderValue::from_static("true"));
+        }
+        Ok((outcome, reply.into_response()))
+    }
+}
+
+/// Bounds a handler's time and reply, and turns its panic into a refusal.
+fn confine(handler: impl Future<Output = Response> + Send + 'static, limits: Limits) -> Handling {
+    let buffered = async move {
+        let mut response = handler.await;
+        // Clients trust these, so a handler that passes on another server's reply cannot set them.
+        for name in [header::KEY, header::REPLAYED, header::ROLLED_BACK] {
+            response.headers_mut().remove(name);
+        }
+        Reply::buffer(response, limits.reply_bytes).await
+    };
+    tokio::time::timeout(limits.handler_time, AssertUnwindSafe(buffered).catch_unwind())
+        .map(move |ended| match ended {
+            Ok(Ok(reply)) => reply,
+            Ok(Err(_)) => {
+                Err(Kind::HandlerFailed.because("the handler panicked; nothing was applied"))
+            }
+            Err(_) => Err(timed_out(limits.handler_time)),
+        })
+        .boxed()
+}

@@ -1,0 +1,103 @@
+//! The registry over HTTP.
+
+use axum::body::Body;
+use axum::extract::rejection::PathRejection;
+use axum::extract::{Path, State};
+use axum::http::request::Parts;
+use axum::routing::{get, post, put};
+use axum::{Json, Router};
+use sendoff_protocol::push::{Applied, Bind, PATH_PREFIX, Unbind};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use super::PushRegistry;
+use super::binding::Change;
+use crate::refusal::{Refusal, check_text};
+use crate::{Limits, body};
+
+const BODY_BYTES: usize = 64 * 1024;
+
+pub(super) fn all(registry: PushRegistry) -> Router {
+    Router::new()
+        .route(&format!("{PATH_PREFIX}{{installation}}/{{provider}}"), put(bind).delete(unbind))
+        .route("/push/channels", get(channels))
+        .route("/push/invalidations", post(invalidate))
+        .with_state(registry)
+}
+
+#[derive(Deserialize)]
+struct Target {
+    installation: String,
+    provider: String,
+}
+
+impl PushRegistry {
+    fn change(
+        &self,
+        target: Result<Path<Target>, PathRejection>,
+        secret: &str,
+        counter: u64,
+    ) -> Result<Change, Refusal> {
+        let Path(Target { installation, provider }) = target?;
+        Change::new(installation, provider, secret, counter, self.clock.now())
+    }
+}
+
+async fn read<T: DeserializeOwned>(body: Body) -> Result<T, Refusal> {
+    let bytes = body::receive(body, BODY_BYTES, Limits::default().body_time, |_| Ok(())).await?;
+    serde_json::from_slice(&bytes)
+        .map_err(|error| Refusal::invalid(format!("the body is unreadable: {error}")))
+}
+
+async fn bind(
+    State(registry): State<PushRegistry>,
+    target: Result<Path<Target>, PathRejection>,
+    parts: Parts,
+    body: Body,
+) -> Result<Json<Applied>, Refusal> {
+    let tenant = registry.tenant_of.require(&parts)?;
+    let bind: Bind = read(body).await?;
+    check_text("token", &bind.token, BODY_BYTES)?;
+    let change = registry.change(target, &bind.secret, bind.counter)?;
+    let (applied, news) = registry.store.transact(|sql| change.bind(sql, tenant.0, bind)).await?;
+    news.publish();
+    Ok(Json(applied))
+}
+
+async fn unbind(
+    State(registry): State<PushRegistry>,
+    target: Result<Path<Target>, PathRejection>,
+    body: Body,
+) -> Result<Json<Applied>, Refusal> {
+    let Unbind { counter, secret } = read(body).await?;
+    let (change, most) = (registry.change(target, &secret, counter)?, registry.stray_tombstones);
+    registry.store.transact(|sql| change.unbind(sql, most)).await.map(Json)
+}
+
+async fn channels(
+    State(registry): State<PushRegistry>,
+    parts: Parts,
+) -> Result<Json<Value>, Refusal> {
+    let tenant = registry.tenant_of.require(&parts)?;
+    Ok(Json(json!({ "channels": registry.channels(tenant.as_str()).await? })))
+}
+
+#[derive(Deserialize)]
+struct Dead {
+    provider: String,
+    token: String,
+    as_of_ms: i64,
+}
+
+async fn invalidate(
+    State(registry): State<PushRegistry>,
+    parts: Parts,
+    body: Body,
+) -> Result<Json<Value>, Refusal> {
+    let tenant = registry.tenant_of.require(&parts)?;
+    let Dead { provider, token, as_of_ms } = read(body).await?;
+    check_text("provider", &provider, 255)?;
+    let applied = registry.invalidate_within(tenant.as_str(), &provider, &token, as_of_ms).await?;
+    Ok(Json(json!({ "applied": applied })))
+}

@@ -1,0 +1,87 @@
+//! A handler's reply, held in memory, and the part of it that may be stored and sent again.
+
+use std::collections::BTreeMap;
+
+use axum::body::{Body, Bytes};
+use axum::http::header::{CONNECTION, SET_COOKIE};
+use axum::http::{HeaderName, HeaderValue, StatusCode, response};
+use axum::response::Response;
+use http_body_util::{BodyExt as _, LengthLimitError, Limited};
+use sendoff_protocol::header;
+
+use crate::refusal::{Kind, Refusal};
+use crate::{Error, ErrorKind};
+
+pub(crate) struct Reply {
+    pub(crate) head: response::Parts,
+    pub(crate) body: Bytes,
+}
+
+impl Reply {
+    pub(crate) async fn buffer(response: Response, most: usize) -> Result<Self, Refusal> {
+        let (head, body) = response.into_parts();
+        match Limited::new(body, most).collect().await {
+            Ok(body) => Ok(Self { head, body: body.to_bytes() }),
+            Err(error) if error.is::<LengthLimitError>() => Err(Kind::ReplyTooLarge
+                .because(format!("the reply is larger than {most} bytes; nothing was applied"))),
+            Err(_) => Err(Kind::HandlerFailed.because("the reply broke off; nothing was applied")),
+        }
+    }
+
+    pub(crate) fn is_success(&self) -> bool {
+        self.head.status.is_success()
+    }
+
+    fn lasting_headers(&self) -> impl Iterator<Item = (&HeaderName, &HeaderValue)> {
+        let headers = &self.head.headers;
+        headers.iter().filter(move |(name, _)| {
+            let mut per_connection = headers
+                .get_all(CONNECTION)
+                .iter()
+                .flat_map(|line| line.to_str().unwrap_or_default().split(','));
+            *name != SET_COOKIE
+                && !header::HOP_BY_HOP.contains(&name.as_str())
+                && !per_connection.any(|listed| listed.trim().eq_ignore_ascii_case(name.as_str()))
+        })
+    }
+
+    /// The stored form of the headers: `name:value` lines, which no header can break out of.
+    pub(crate) fn header_lines(&self) -> Vec<u8> {
+        let line = |(name, value): (&HeaderName, &HeaderValue)| {
+            [name.as_ref(), &b":"[..], value.as_bytes(), b"\n"].concat()
+        };
+        self.lasting_headers().flat_map(line).collect()
+    }
+
+    /// The headers as they stand in JSON, repeated ones joined by commas.
+    pub(crate) fn header_map(&self) -> BTreeMap<String, String> {
+        let mut map = BTreeMap::<String, String>::new();
+        for (name, value) in self.lasting_headers() {
+            let value = String::from_utf8_lossy(value.as_bytes());
+            map.entry(name.to_string())
+                .and_modify(|joined| joined.extend([", ", &value]))
+                .or_insert_with(|| value.into_owned());
+        }
+        map
+    }
+
+    pub(crate) fn restore(status: i64, lines: &[u8], body: Vec<u8>) -> Result<Self, Error> {
+        let parse = || {
+            let (mut head, ()) = Response::new(()).into_parts();
+            head.status = StatusCode::from_u16(status.try_into().ok()?).ok()?;
+            for line in lines.split(|&byte| byte == b'\n').filter(|line| !line.is_empty()) {
+                let mut halves = line.splitn(2, |&byte| byte == b':');
+                let name = HeaderName::from_bytes(halves.next()?).ok()?;
+                head.headers
+                    .try_append(name, HeaderValue::from_bytes(halves.next()?).ok()?)
+                    .ok()?;
+            }
+            Some(Self { head, body: body.into() })
+        };
+        parse().ok_or_else(|| Error::new(ErrorKind::Damaged, "a stored reply is unreadable"))
+    }
+
+    pub(crate) fn into_response(self) -> Response {
+        Response::from_parts(self.head, Body::from(self.body))
+    }
+}

@@ -1,0 +1,95 @@
+//! Opening and migrating the file. Nothing is written until it is known to be one we can read.
+
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use rusqlite::config::DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE as NO_CHECKPOINT_ON_CLOSE;
+use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior};
+
+use crate::store::pending_migrations;
+use crate::{Error, ErrorKind};
+
+/// Append only: a released migration never changes.
+const MIGRATIONS: &[&str] = &[include_str!("1.sql")];
+
+/// How long to wait for another process's lock.
+const BUSY_TIME: Duration = Duration::from_secs(5);
+
+/// Reads the first page of each table. A full check would take as long as the file is large.
+const PROBE: &str = "
+    SELECT (SELECT status FROM sendoff_server_keys LIMIT 1),
+           (SELECT last_seq FROM sendoff_inbox_topics LIMIT 1),
+           (SELECT key FROM sendoff_inbox LIMIT 1),
+           (SELECT counter FROM sendoff_server_push LIMIT 1)";
+
+fn connect(path: &Path, flags: OpenFlags) -> rusqlite::Result<Connection> {
+    let always = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+    let db = Connection::open_with_flags(path, always | flags)?;
+    db.busy_timeout(BUSY_TIME)?;
+    db.set_prepared_statement_cache_capacity(128);
+    Ok(db)
+}
+
+pub(super) fn reader(path: &Path) -> rusqlite::Result<Connection> {
+    let db = connect(path, OpenFlags::empty())?;
+    db.pragma_update(None, "query_only", true)?;
+    Ok(db)
+}
+
+pub(super) fn writer(path: &Path, synchronous: &str) -> Result<Connection, Error> {
+    // SQLite takes a file of one byte for an empty database, and would overwrite it.
+    if path.metadata().is_ok_and(|file| file.len() == 1) {
+        return Err(Error::new(ErrorKind::Damaged, "file is not a database"));
+    }
+    let mut db = connect(path, OpenFlags::SQLITE_OPEN_CREATE)?;
+    db.set_db_config(NO_CHECKPOINT_ON_CLOSE, true)?;
+    let up_to_date = pending_migrations(MIGRATIONS, format(&db)?)?.is_empty();
+    if up_to_date {
+        db.query_row(PROBE, [], |_| Ok(()))?;
+    }
+    db.set_db_config(NO_CHECKPOINT_ON_CLOSE, false)?;
+
+    switch_to_wal(&db)?;
+    db.pragma_update(None, "synchronous", synchronous)?;
+    // Savepoints journal to temporary storage, which must not cost a file.
+    db.execute_batch(
+        "PRAGMA fullfsync = ON; PRAGMA foreign_keys = ON; PRAGMA temp_store = MEMORY",
+    )?;
+    if !up_to_date {
+        let tx = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        for (number, migration) in pending_migrations(MIGRATIONS, format(&tx)?)? {
+            tx.execute_batch(migration)?;
+            tx.execute("UPDATE sendoff_server_state SET format = ?1", [number])?;
+        }
+        tx.commit()?;
+    }
+    Ok(db)
+}
+
+fn format(db: &Connection) -> rusqlite::Result<i64> {
+    let exists = "SELECT 1 FROM sqlite_master WHERE name = 'sendoff_server_state'";
+    if !db.prepare(exists)?.exists([])? {
+        return Ok(0);
+    }
+    db.query_row("SELECT format FROM sendoff_server_state", [], |row| row.get(0))
+}
+
+/// The switch ignores the busy timeout when two processes try it at once.
+fn switch_to_wal(db: &Connection) -> Result<(), Error> {
+    let started = Instant::now();
+    loop {
+        match db.query_row("PRAGMA journal_mode = WAL", [], |row| row.get::<_, String>(0)) {
+            Ok(mode) if mode == "wal" => return Ok(()),
+            Ok(_) => {
+                return Err(Error::new(ErrorKind::Other, "the store needs a file on a local disk"));
+            }
+            Err(error)
+                if error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy)
+                    && started.elapsed() < BUSY_TIME =>
+            {
+                std::thread::sleep(Duration::from_millis(5));
+            }
+            Err(error) => return Err(error.into()),
+        }
+    }
+}

@@ -1,0 +1,108 @@
+//! Where jobs run: one at a time, on a thread that commits whatever has queued up as one group.
+//!
+//! A job is a future, and the thread polls it to its end. So a handler that holds the write lock
+//! never waits for a busy executor between its statements.
+
+use std::sync::mpsc;
+use std::time::{Duration, Instant};
+
+use rusqlite::Connection;
+use tokio::runtime::Handle;
+use tokio::sync::{Mutex, MutexGuard, oneshot};
+use tokio::task::yield_now;
+
+use super::group::{Group, Job};
+use crate::{Error, ErrorKind};
+
+/// A group takes no new jobs after this long, which bounds how long its first one waits.
+const GROUP_TIME: Duration = Duration::from_millis(10);
+
+pub(super) enum Writer {
+    Thread(mpsc::Sender<Message>),
+    Inline(Box<Mutex<Group>>),
+}
+
+pub(super) enum Message {
+    Run(Job, Handle),
+    Close(oneshot::Sender<()>),
+}
+
+impl Writer {
+    pub(super) fn thread(db: Connection) -> Result<Self, Error> {
+        let (sender, queue) = mpsc::channel();
+        std::thread::Builder::new()
+            .name("sendoff-writer".into())
+            .spawn(move || serve(Group::new(db), &queue))
+            .map_err(|error| Error::of_driver(ErrorKind::Unavailable, error))?;
+        Ok(Self::Thread(sender))
+    }
+
+    pub(super) fn inline(db: Connection) -> Result<Self, Error> {
+        Ok(Self::Inline(Box::new(Mutex::new(Group::new(db)))))
+    }
+
+    pub(super) async fn submit(&self, job: Job) -> Result<(), Error> {
+        match self {
+            Self::Thread(queue) => {
+                queue.send(Message::Run(job, Handle::current())).map_err(|_| closed())
+            }
+            Self::Inline(group) => {
+                let mut group = AbortOnDrop(group.lock().await);
+                group.0.add(job).await;
+                // A simulated kill can land on either side of the commit.
+                yield_now().await;
+                group.0.commit();
+                drop(group);
+                yield_now().await;
+                Ok(())
+            }
+        }
+    }
+
+    pub(super) async fn close(&self) {
+        let (done, closed) = oneshot::channel();
+        if let Self::Thread(queue) = self
+            && queue.send(Message::Close(done)).is_ok()
+        {
+            closed.await.ok();
+        }
+    }
+}
+
+fn closed() -> Error {
+    Error::new(ErrorKind::Unavailable, "the store is closed")
+}
+
+struct AbortOnDrop<'a>(MutexGuard<'a, Group>);
+
+impl Drop for AbortOnDrop<'_> {
+    fn drop(&mut self) {
+        self.0.abort();
+    }
+}
+
+fn serve(mut group: Group, queue: &mpsc::Receiver<Message>) {
+    while let Ok(first) = queue.recv() {
+        let started = Instant::now();
+        let mut next = Some(first);
+        while let Some(message) = next {
+            let (job, runtime) = match message {
+                Message::Run(job, runtime) => (job, runtime),
+                Message::Close(done) => {
+                    group.commit();
+                    drop(group);
+                    done.send(()).ok();
+                    return;
+                }
+            };
+            let more_follow = job.terms.more_follow;
+            runtime.block_on(group.add(job));
+            next = match GROUP_TIME.checked_sub(started.elapsed()) {
+                Some(left) if more_follow => queue.recv_timeout(left).ok(),
+                Some(_) => queue.try_recv().ok(),
+                None => None,
+            };
+        }
+        group.commit();
+    }
+}
