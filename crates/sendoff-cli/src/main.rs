@@ -6,6 +6,7 @@ mod duration;
 mod exit;
 mod logs;
 mod output;
+mod serve;
 mod verify;
 
 use std::process::ExitCode;
@@ -35,6 +36,7 @@ Exit 1 is an error and 2 a wrong call. Logs go to standard error; SENDOFF_LOG=de
 
 #[derive(Subcommand)]
 enum Command {
+    Serve(serve::Args),
     Verify(verify::Args),
     Completions(completions::Args),
 }
@@ -42,6 +44,7 @@ enum Command {
 async fn run(cli: Cli) -> anyhow::Result<ExitCode> {
     logs::start()?;
     match cli.command {
+        Command::Serve(args) => serve::run(cli.db, args).await,
         Command::Verify(args) => verify::run(args).await,
         Command::Completions(args) => completions::run(args),
     }
