@@ -160,3 +160,22 @@ async fn a_failure_exits_1_even_if_nobody_reads_the_report() {
     let ended = Ended::of(sandbox.command(&["verify", &backend.url()]).stdout(writer)).await;
     assert_eq!(ended.exits(1).stderr, "");
 }
+
+#[tokio::test]
+async fn our_own_server_passes_every_check() {
+    let sandbox = Sandbox::new();
+    std::fs::write(sandbox.path("tokens"), "alice secret-of-alice\nbob secret-of-bob\n").unwrap();
+    let server = sandbox.serve(&["--db", "inbox.db", "--tokens", "tokens"]).await;
+    let ended = verify(&server.url("/inbox/notes"), &USERS).await.exits(0).prints("Passed.");
+    let passes = ended.stdout.lines().filter(|line| line.starts_with("ok ")).count();
+    assert_eq!(passes, 8, "{}", ended.stdout);
+    server.kill().await;
+}
+
+#[tokio::test]
+async fn our_server_without_tokens_has_one_tenant_so_users_share_keys() {
+    let sandbox = Sandbox::new();
+    let server = sandbox.serve(&["--db", "inbox.db"]).await;
+    verify(&server.url("/inbox/notes"), &USERS).await.exits(1).prints("Failed: users.");
+    server.kill().await;
+}
