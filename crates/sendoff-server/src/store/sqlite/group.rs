@@ -73,6 +73,8 @@ impl Member {
 pub(super) struct Group {
     db: Connection,
     members: Vec<Member>,
+    /// The last job's sender is not waiting for the commit, but sending another.
+    pub(super) expects_more: bool,
     committing: Arc<AtomicBool>,
     deadline: Arc<Mutex<Option<Instant>>>,
 }
@@ -91,7 +93,7 @@ impl Group {
         // These fail only on a borrowed connection, and return nothing in older rusqlite.
         let _ = db.commit_hook(Some(move || !allowed.load(Relaxed)));
         let _ = db.progress_handler(10_000, Some(overdue));
-        Self { db, members: Vec::new(), committing, deadline }
+        Self { db, members: Vec::new(), expects_more: false, committing, deadline }
     }
 
     fn execute(&self, statement: &str) -> rusqlite::Result<()> {
@@ -106,6 +108,7 @@ impl Group {
     /// Runs `job` in a savepoint, beginning the transaction if none is open.
     pub(super) async fn add(&mut self, Job { work, terms, verdict }: Job) {
         let member = Member(terms.in_flight, verdict);
+        self.expects_more = false;
         if terms.after.is_some_and(|earlier| earlier.failed()) {
             return member.tell(Err(aborted()));
         }
@@ -137,6 +140,7 @@ impl Group {
             member.tell(Err(Error::new(ErrorKind::Constraint, "a deferred foreign key is broken")));
         } else {
             self.members.push(member);
+            self.expects_more = keep && terms.more_follow;
         }
     }
 

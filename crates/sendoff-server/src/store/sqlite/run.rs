@@ -108,7 +108,11 @@ impl SqliteStore {
         match answered.await {
             Ok(result) => Ok((result, fate)),
             Err(_) => {
-                fate.known().await?;
+                // Work without a result is never kept, whatever became of its group.
+                fate.known().await.map_err(|error| match error.kind() {
+                    ErrorKind::Uncertain => error.with_kind(ErrorKind::Unavailable),
+                    _ => error,
+                })?;
                 Err(Error::new(ErrorKind::Other, "the transaction's work panicked"))
             }
         }

@@ -16,6 +16,8 @@ use crate::{Error, ErrorKind};
 
 /// A group takes no new jobs after this long, which bounds how long its first one waits.
 const GROUP_TIME: Duration = Duration::from_millis(10);
+/// How long a group waits for the next item of a batch.
+const LINGER: Duration = Duration::from_millis(1);
 
 pub(super) enum Writer {
     Thread(mpsc::Sender<Message>),
@@ -95,12 +97,11 @@ fn serve(mut group: Group, queue: &mpsc::Receiver<Message>) {
                     return;
                 }
             };
-            let more_follow = job.terms.more_follow;
             runtime.block_on(group.add(job));
-            next = match GROUP_TIME.checked_sub(started.elapsed()) {
-                Some(left) if more_follow => queue.recv_timeout(left).ok(),
-                Some(_) => queue.try_recv().ok(),
-                None => None,
+            next = match started.elapsed() < GROUP_TIME {
+                true if group.expects_more => queue.recv_timeout(LINGER).ok(),
+                true => queue.try_recv().ok(),
+                false => None,
             };
         }
         group.commit();

@@ -1,0 +1,12 @@
+//! What both stores must do. Each test binary supplies a `backend` and runs all of this on it.
+
+mod batches;
+pub(crate) mod fixture;
+pub(crate) mod harness;
+mod inbox;
+mod keys;
+mod limits;
+mod push;
+mod push_figures;
+mod retention;
+mod transactions;
