@@ -6,4 +6,7 @@ mod harness;
 #[path = "../../src/demo/link.rs"]
 mod link;
 mod lossy_link;
+mod serve;
+mod serve_auth;
+mod serve_client;
 mod verify;
