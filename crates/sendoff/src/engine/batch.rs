@@ -1,0 +1,120 @@
+//! Many operations in one request. Each keeps its own key, age and outcome.
+
+use std::collections::BTreeMap;
+
+use sendoff_protocol::{Body, batch};
+
+use super::attempt::Attempt;
+use crate::guard::lock;
+use crate::message::{Headers, Reply, Request};
+use crate::outcome::{self, Asked, Evidence, Outcome};
+use crate::runner::Runner;
+use crate::state::OutcomeKind;
+use crate::store::Plan;
+
+/// The most bytes of a batch's reply that are read.
+const REPLY_LIMIT: usize = 32 << 20;
+
+/// What a request met: one outcome for all of its operations, or one for each.
+pub(super) enum Met {
+    All(Outcome),
+    Each(Vec<Outcome>),
+}
+
+pub(super) async fn send(runner: &Runner, plan: &Plan, attempts: &[Attempt]) -> Met {
+    let (Some(head), Some(transport)) = (attempts.first(), &runner.transport) else {
+        return Met::Each(Vec::new());
+    };
+    let narrow_to = |limit: usize| lock(&plan.batch_limits).insert(head.claim.spec.route(), limit);
+    let reply = match transport.send_boxed(request(runner, head, attempts)).await {
+        Ok(reply) => reply,
+        Err(error) => return Met::All(error.into()),
+    };
+    let status = reply.status();
+    if (200..300).contains(&status) {
+        return reply.json().map(|response| results(runner, attempts, response)).unwrap_or_else(
+            |_| {
+                narrow_to(1);
+                Met::All(Outcome::maybe(format!("HTTP {status} to a batch, without its results")))
+            },
+        );
+    }
+    let asked = Asked {
+        key: "",
+        is_delete: false,
+        needs_echo: attempts.iter().any(|attempt| attempt.claim.settings.needs_echo),
+        is_repeat: false,
+        conflicts: 0,
+        now: runner.account.host().clock.now().wall,
+    };
+    let mut outcome = outcome::classify(&asked, reply);
+    // Every operation gets a copy, and none of them is what the body speaks of.
+    outcome.reply = Some(Reply::new(status));
+    if outcome.evidence != Evidence::ServerBusy {
+        outcome.evidence = Evidence::None;
+    }
+    if matches!(outcome.kind, OutcomeKind::Rejected | OutcomeKind::Conflict | OutcomeKind::Expired)
+    {
+        narrow_to(if status == 413 { attempts.len() / 2 } else { 1 });
+        return Met::All(Outcome::new(
+            OutcomeKind::Skipped,
+            format!("the batch met {}", outcome.cause),
+        ));
+    }
+    if status < 400 {
+        narrow_to(1);
+    }
+    Met::All(outcome)
+}
+
+fn request(runner: &Runner, head: &Attempt, attempts: &[Attempt]) -> Request {
+    // Lanes travel as numbers: their names are the app's own business.
+    let mut lanes = BTreeMap::new();
+    let item = |attempt: &Attempt| {
+        let next = lanes.len();
+        let lane = attempt
+            .claim
+            .row
+            .lane
+            .clone()
+            .map(|lane| lanes.entry(lane).or_insert(next).to_string());
+        batch::Item {
+            key: attempt.id().to_owned(),
+            method: attempt.claim.spec.method.clone(),
+            path: attempt.address().1,
+            headers: attempt.claim.spec.headers.clone(),
+            body: Body::new(attempt.body()),
+            age: attempt.age(),
+            lane,
+        }
+    };
+    let operations = attempts.iter().map(item).collect();
+    let body = serde_json::to_vec(&batch::Request { operations }).unwrap_or_default();
+    let prefix = head.claim.endpoint.as_ref().map_or("", |endpoint| &endpoint.server_prefix);
+    let url = format!("{}{prefix}{}", head.address().0, batch::PATH);
+    let headers = Headers::from([("content-type".into(), "application/json".into())]);
+    Request { reply_limit: REPLY_LIMIT, ..head.request(runner, "POST", url, headers, body) }
+}
+
+fn results(runner: &Runner, attempts: &[Attempt], response: batch::Response) -> Met {
+    let mut by_key: BTreeMap<_, _> =
+        response.results.into_iter().map(|result| (result.key.clone(), result)).collect();
+    let outcome = |(index, attempt): (usize, &Attempt)| {
+        let result = by_key.remove(attempt.id()).unwrap_or_default();
+        match (result.skipped, result.status, result.body.into_bytes()) {
+            // Nothing stood before the first, so sending it again at once would go round for ever.
+            (true, ..) if index == 0 => Outcome::retry("the server skipped it in a batch"),
+            (true, ..) => Outcome::new(OutcomeKind::Skipped, "the server skipped it in a batch"),
+            (false, Some(status), Ok(body)) => {
+                let reply = Reply::new(status).with_body(body);
+                let reply = result
+                    .headers
+                    .iter()
+                    .fold(reply, |reply, (name, value)| reply.with_header(name, value));
+                attempt.judge(runner, reply)
+            }
+            _ => Outcome::maybe("the batch's reply has no result for it"),
+        }
+    };
+    Met::Each(attempts.iter().enumerate().map(outcome).collect())
+}

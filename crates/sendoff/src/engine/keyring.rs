@@ -1,0 +1,105 @@
+//! A runner's cached credentials, and the rule for a 401: one shared refresh, then "needs login".
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use crate::credentials::{Credentials, CredentialsRequest};
+use crate::guard::{bounded, lock};
+use crate::runner::Runner;
+use crate::state::OutcomeKind;
+use crate::store::LoginEvent;
+use crate::text::shorten;
+
+/// Refreshed credentials that are first used later than this may simply have expired again.
+const FRESH: Duration = Duration::from_secs(60);
+
+#[derive(Default)]
+pub(crate) struct Keyring {
+    state: Mutex<State>,
+    /// Held while fetching, so that overlapping runs share one fetch.
+    turn: tokio::sync::Mutex<()>,
+}
+
+#[derive(Default)]
+struct State {
+    current: Option<Arc<Keys>>,
+    /// The session whose credentials were refused.
+    refused: Option<i64>,
+}
+
+pub(super) struct Keys {
+    pub(super) session: i64,
+    pub(super) credentials: Credentials,
+    /// The uptime of the refresh that gave them.
+    refreshed_at: Option<Duration>,
+    /// A server has accepted them.
+    proven: AtomicBool,
+}
+
+impl Keyring {
+    pub(super) fn current(&self) -> Option<Arc<Keys>> {
+        lock(&self.state).current.clone()
+    }
+
+    pub(super) fn drop_older_than(&self, session: i64) {
+        lock(&self.state).current.take_if(|keys| keys.session < session);
+    }
+
+    pub(super) async fn fetch(&self, runner: &Runner, session: i64) -> LoginEvent {
+        let _turn = self.turn.lock().await;
+        let cached = self.current().is_some_and(|keys| keys.session == session);
+        let Some(fetch) = runner.credentials.as_ref().filter(|_| !cached) else {
+            return LoginEvent::Fetched;
+        };
+        let (host, account) = (runner.account.host(), runner.account.name());
+        let refresh = lock(&self.state).refused == Some(session);
+        let request = CredentialsRequest { account: account.to_owned(), refresh };
+        let credentials =
+            match bounded(&*host.clock, host.after(runner.timeout), || fetch(request)).await {
+                Ok(Ok(credentials)) => credentials,
+                Ok(Err(error)) if error.needs_login => {
+                    return LoginEvent::Needed(shorten(&error.cause, 500));
+                }
+                Ok(Err(error)) => return LoginEvent::Later(shorten(&error.cause, 500)),
+                Err(silence) => {
+                    return LoginEvent::Later(format!("fetching the credentials {silence}"));
+                }
+            };
+        if let Some(fault) = credentials.fault(account) {
+            return LoginEvent::Needed(fault.to_owned());
+        }
+        let refreshed_at = refresh.then(|| host.uptime());
+        let keys = Keys { session, credentials, refreshed_at, proven: AtomicBool::new(false) };
+        *lock(&self.state) = State { current: Some(Arc::new(keys)), refused: None };
+        LoginEvent::Fetched
+    }
+
+    /// Learns from what an attempt, sent with `keys` at the uptime `sent_at`, met.
+    pub(super) fn learn(
+        &self,
+        keys: Option<&Arc<Keys>>,
+        met: OutcomeKind,
+        sent_at: Duration,
+    ) -> Option<LoginEvent> {
+        use OutcomeKind::*;
+        if let (Some(keys), Delivered | Conflict | Rejected | Expired) = (keys, met) {
+            keys.proven.store(true, Ordering::Relaxed);
+        }
+        if met != Unauthorized {
+            return None;
+        }
+        let Some(keys) = keys else {
+            return Some(LoginEvent::Needed(
+                "the server wants credentials, and there are none".to_owned(),
+            ));
+        };
+        let mut state = lock(&self.state);
+        // Other attempts that went with the same keys share the refresh of the first to fail.
+        state.current.take_if(|current| Arc::ptr_eq(current, keys))?;
+        state.refused = Some(keys.session);
+        let just_refreshed = keys.refreshed_at.is_some_and(|at| sent_at.saturating_sub(at) < FRESH);
+        (just_refreshed && !keys.proven.load(Ordering::Relaxed))
+            .then(|| LoginEvent::Needed("the server refused fresh credentials".to_owned()))
+    }
+}

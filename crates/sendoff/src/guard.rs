@@ -1,0 +1,44 @@
+//! Keeps the app's callbacks from hurting the outbox: their panics and hangs become values.
+
+use std::future::Future;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use futures_util::FutureExt as _;
+
+use crate::clock::Clock;
+
+/// Locks a mutex whose data is valid after any panic.
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Calls the app's code; `None` if it panicked.
+pub(crate) fn shielded<T>(call: impl FnOnce() -> T) -> Option<T> {
+    catch_unwind(AssertUnwindSafe(call)).ok()
+}
+
+/// Why the app's future gave no answer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub(crate) enum NoAnswer {
+    #[error("timed out")]
+    TimedOut,
+    #[error("panicked")]
+    Panicked,
+}
+
+/// Starts the app's future and awaits it until the uptime `deadline`.
+pub(crate) async fn bounded<F: Future>(
+    clock: &dyn Clock,
+    deadline: Duration,
+    start: impl FnOnce() -> F,
+) -> Result<F::Output, NoAnswer> {
+    let work = AssertUnwindSafe(async { start().await }).catch_unwind();
+    tokio::select! {
+        biased;
+        answer = work => answer.map_err(|_| NoAnswer::Panicked),
+        // No timer is made for a future that answers at once.
+        () = async { clock.sleep_until(deadline).await } => Err(NoAnswer::TimedOut),
+    }
+}

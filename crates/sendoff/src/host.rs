@@ -1,0 +1,86 @@
+//! What one open outbox keeps in memory: the things that its host passed in, and the signal that
+//! tells runners and watchers of a change. Nothing here is needed to recover after a kill.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicU8, Ordering};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use rusqlite::Connection;
+use tokio::sync::watch;
+
+use crate::clock::Clock;
+use crate::conditions::Conditions;
+use crate::endpoint::Endpoint;
+use crate::error::BoxError;
+use crate::guard::{lock, shielded};
+use crate::random::Random;
+use crate::report::ErrorReport;
+use crate::source::Attached;
+use crate::view::Receipt;
+use crate::wake::Scheduler;
+
+pub(crate) type ErrorHook = Box<dyn Fn(&ErrorReport) + Send + Sync>;
+pub(crate) type ReceiptCallback =
+    Arc<dyn Fn(&Connection, &Receipt) -> Result<(), BoxError> + Send + Sync>;
+
+pub(crate) struct Host {
+    pub(crate) clock: Arc<dyn Clock>,
+    pub(crate) random: Random,
+    pub(crate) quota: Option<u64>,
+    pub(crate) receipt_retention: Duration,
+    pub(crate) scheduler: Option<Scheduler>,
+    pub(crate) on_error: Option<ErrorHook>,
+    pub(crate) conditions: AtomicU8,
+    pub(crate) endpoints: Mutex<BTreeMap<String, Arc<Endpoint>>>,
+    pub(crate) report_fields: Mutex<BTreeMap<String, String>>,
+    /// By account, then by cursor name.
+    pub(crate) receipt_callbacks: Mutex<BTreeMap<String, BTreeMap<String, ReceiptCallback>>>,
+    /// By account.
+    pub(crate) sources: Mutex<BTreeMap<String, Arc<Attached>>>,
+    /// Counts changes, so that a runner can tell its own from those of others.
+    pub(crate) changes: watch::Sender<u64>,
+}
+
+impl Host {
+    pub(crate) fn conditions(&self) -> Conditions {
+        Conditions(self.conditions.load(Ordering::SeqCst))
+    }
+
+    pub(crate) fn endpoint(&self, name: &str) -> Option<Arc<Endpoint>> {
+        lock(&self.endpoints).get(name).cloned()
+    }
+
+    pub(crate) fn source(&self, account: &str) -> Option<Arc<Attached>> {
+        lock(&self.sources).get(account).cloned()
+    }
+
+    pub(crate) fn uptime(&self) -> Duration {
+        self.clock.now().uptime
+    }
+
+    /// The uptime after `wait`.
+    pub(crate) fn after(&self, wait: Duration) -> Duration {
+        self.uptime().saturating_add(wait)
+    }
+
+    pub(crate) fn signal(&self, changes: u64) {
+        if changes > 0 {
+            self.changes.send_modify(|count| *count += changes);
+        }
+    }
+
+    pub(crate) fn report(&self, mut report: ErrorReport) {
+        let ErrorReport { label, operation, cause, .. } = &report;
+        if label.ends_with("attempt-failed") {
+            tracing::info!(label, ?operation, ?cause, "failure");
+        } else {
+            tracing::warn!(label, ?operation, ?cause, "failure");
+        }
+        if let Some(hook) = &self.on_error {
+            report.time = self.clock.now().wall;
+            report.fields = lock(&self.report_fields).clone();
+            shielded(|| hook(&report));
+        }
+    }
+}

@@ -1,0 +1,171 @@
+//! The outbox: a thin facade over the store, for what concerns all accounts.
+
+use std::fmt;
+use std::io::{BufRead, Write};
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use crate::account::Account;
+use crate::builder::Builder;
+use crate::conditions::Conditions;
+use crate::diagnostics::{Diagnostics, Redaction};
+use crate::endpoint::Endpoint;
+use crate::error::Result;
+use crate::guard::lock;
+use crate::store::Store;
+use crate::view::{GateInfo, OperationInfo, Query, Status};
+use crate::watch::Watch;
+
+/// How many receipts of one account are pruned in one transaction.
+const PRUNE_STEP: usize = 1000;
+
+/// The record of what is owed, in one SQLite file. Clones share one connection and one thread.
+#[derive(Clone)]
+pub struct Outbox {
+    pub(crate) store: Arc<Store>,
+}
+
+impl Outbox {
+    pub(crate) fn new(store: Store) -> Self {
+        Self { store: Arc::new(store) }
+    }
+
+    /// [Opens](Builder::open) the store at `path` with the default settings.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        Self::builder().open(path)
+    }
+
+    /// Settings to open with.
+    pub fn builder() -> Builder {
+        Builder::new()
+    }
+
+    /// The store's file.
+    pub fn path(&self) -> &Path {
+        self.store.path()
+    }
+
+    /// One account's part of the outbox. Names that start with `sendoff:` are reserved.
+    pub fn account(&self, name: impl AsRef<str>) -> Account {
+        Account::new(self.store.clone(), name.as_ref())
+    }
+
+    /// The name of every account that has used the store.
+    pub async fn accounts(&self) -> Result<Vec<String>> {
+        self.store
+            .read(|txn| Ok(txn.owners(None)?.into_iter().map(|owner| owner.name).collect()))
+            .await
+    }
+
+    /// Names a server, or moves it. Set endpoints at each start; until then their operations wait.
+    pub fn set_endpoint(&self, name: impl Into<String>, endpoint: Endpoint) -> Result<()> {
+        let name = name.into();
+        crate::operation::check_name("endpoint", &name)?;
+        endpoint.promises.retry.iter().try_for_each(|policy| policy.check())?;
+        lock(&self.store.host.endpoints).insert(name, Arc::new(endpoint));
+        self.store.host.signal(1);
+        Ok(())
+    }
+
+    /// Attaches a field, such as the app's version, to every later error report; `None` removes it.
+    pub fn set_report_field(&self, name: &str, value: Option<&str>) {
+        let mut fields = lock(&self.store.host.report_fields);
+        match value {
+            Some(value) => fields.insert(name.to_owned(), value.to_owned()),
+            None => fields.remove(name),
+        };
+    }
+
+    /// The device conditions as the host last reported them.
+    pub fn conditions(&self) -> Conditions {
+        self.store.host.conditions()
+    }
+
+    /// Reports all the device conditions that hold now. Attempts that need a lost one are cancelled,
+    /// and gaining [`Conditions::NETWORK`] counts as [`network_is_back`](Self::network_is_back).
+    pub async fn set_conditions(&self, conditions: Conditions) -> Result<()> {
+        let before = Conditions(self.store.host.conditions.swap(conditions.0, Ordering::SeqCst));
+        self.store.host.signal(u64::from(before != conditions));
+        if (conditions - before).contains(Conditions::NETWORK) {
+            self.network_is_back().await?;
+        }
+        Ok(())
+    }
+
+    /// Ends the waits that an unreachable server caused, never one that a server asked for.
+    pub async fn network_is_back(&self) -> Result<()> {
+        self.store.write(|txn| txn.network_is_back()).await
+    }
+
+    /// Asks the [scheduler](Builder::scheduler) again for every run that is wanted, whatever it was
+    /// asked before, and prunes a step of old receipts. Opening does the first; call this
+    /// periodically too, as a scheduler may drop what it was asked.
+    pub async fn sweep(&self) -> Result<()> {
+        self.store.write(|txn| txn.prune_all(PRUNE_STEP).and_then(|_| txn.sweep())).await
+    }
+
+    /// Prunes every receipt that is past its retention and no longer needed, and answers how many.
+    /// Runs do this as they go.
+    pub async fn prune(&self) -> Result<u64> {
+        let mut total = 0;
+        loop {
+            match self.store.write(|txn| txn.prune_all(PRUNE_STEP)).await? {
+                0 => return Ok(total),
+                pruned => total += pruned as u64,
+            }
+        }
+    }
+
+    /// The counts over all accounts. It costs the same behind any backlog.
+    pub async fn status(&self) -> Result<Status> {
+        self.store.read(|txn| txn.status(None)).await
+    }
+
+    /// [`status`](Self::status), and each change to it.
+    pub fn watch_status(&self) -> Watch<Status> {
+        Watch::new(self.store.clone(), |txn| txn.status(None))
+    }
+
+    /// Operations of all accounts.
+    pub async fn list(&self, query: Query) -> Result<Vec<OperationInfo>> {
+        self.store.read(move |txn| txn.list(None, &query)).await
+    }
+
+    /// The gates that unfinished operations are behind.
+    pub async fn gates(&self) -> Result<Vec<GateInfo>> {
+        self.store.read(|txn| txn.gates(None)).await
+    }
+
+    /// A snapshot of all accounts, for a bug report.
+    pub async fn diagnostics(&self, redaction: Redaction) -> Result<Diagnostics> {
+        self.store.read(move |txn| txn.diagnose(None, redaction)).await
+    }
+
+    /// Enqueues JSON Lines, all or nothing, and answers how many operations there were. An error
+    /// names its line. Lines without an `account` belong to `account`.
+    ///
+    /// The store's write lock is held while `input` is read, so do not pass a slow pipe.
+    pub async fn import(&self, input: impl BufRead + Send + 'static, account: &str) -> Result<u64> {
+        let account = account.to_owned();
+        self.store.write(move |txn| txn.import(input, &account)).await
+    }
+
+    /// Writes the unfinished operations in the form that [`import`](Self::import) reads, with their
+    /// ids, order and "may have been applied" marks, and answers how many. The store is unchanged.
+    pub async fn export(&self, output: impl Write + Send + 'static) -> Result<u64> {
+        self.store.read(move |txn| txn.export(None, output)).await
+    }
+
+    /// Finishes the calls that were made, and closes the file. Later calls on any clone fail as
+    /// [`Closed`](crate::ErrorKind::Closed). No guarantee depends on closing.
+    pub async fn close(&self) {
+        self.store.close().await;
+    }
+}
+
+impl fmt::Debug for Outbox {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Outbox").field("path", &self.path()).finish_non_exhaustive()
+    }
+}

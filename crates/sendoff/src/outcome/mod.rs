@@ -1,0 +1,111 @@
+//! What an attempt met, as data.
+
+mod table;
+
+use std::time::Duration;
+
+pub(crate) use self::table::{Asked, classify, retry_after};
+use crate::limits;
+use crate::message::{Reply, TransportError};
+use crate::state::OutcomeKind;
+use crate::text::shorten;
+
+/// The verdict of a [handler](crate::Runner::handler) or a
+/// [classifier](crate::Runner::classifier) on one attempt.
+///
+/// A cause is stored and shown to people, so leave secrets and payloads out of it.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Outcome {
+    pub(crate) kind: OutcomeKind,
+    pub(crate) cause: String,
+    pub(crate) reply: Option<Reply>,
+    pub(crate) retry_after: Option<Duration>,
+    pub(crate) evidence: Evidence,
+}
+
+/// What an outcome shows beyond its kind.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Evidence {
+    None,
+    /// The pause is asked of the whole account, not only of this operation.
+    ServerBusy,
+    /// The server's handler ran, so the key had no record: no earlier attempt was applied.
+    NeverApplied,
+    /// Sendoff's own layer is running the key, and will refuse a repeat that it cannot vouch for.
+    InFlight,
+    /// Another server's 409, taken to mean that the first request is still running.
+    StillRunning,
+}
+
+impl Outcome {
+    pub(crate) fn new(kind: OutcomeKind, cause: impl AsRef<str>) -> Self {
+        let cause = shorten(cause.as_ref(), 500);
+        Self { kind, cause, reply: None, retry_after: None, evidence: Evidence::None }
+    }
+
+    /// The write took effect.
+    pub fn delivered() -> Self {
+        Self::new(OutcomeKind::Delivered, "")
+    }
+
+    /// The server could not be reached. It is tried again, and no budget is spent.
+    pub fn unreachable(cause: impl AsRef<str>) -> Self {
+        Self::new(OutcomeKind::Unreachable, cause)
+    }
+
+    /// It was certainly not applied, and is tried again.
+    pub fn retry(cause: impl AsRef<str>) -> Self {
+        Self::new(OutcomeKind::Retry, cause)
+    }
+
+    /// It may have been applied. It is tried again if that is safe, and otherwise held.
+    pub fn maybe(cause: impl AsRef<str>) -> Self {
+        Self::new(OutcomeKind::Maybe, cause)
+    }
+
+    /// The credentials were refused. They are refreshed once; then the account needs login.
+    pub fn unauthorized() -> Self {
+        Self::new(OutcomeKind::Unauthorized, "the credentials were refused")
+    }
+
+    /// The server's copy has changed. It is held as `conflict`.
+    pub fn conflict(cause: impl AsRef<str>) -> Self {
+        Self::new(OutcomeKind::Conflict, cause)
+    }
+
+    /// It will never be accepted. It is held as `rejected`.
+    pub fn rejected(cause: impl AsRef<str>) -> Self {
+        Self::new(OutcomeKind::Rejected, cause)
+    }
+
+    /// The server asked for this pause (24 hours at most) before anything more is sent to it.
+    pub fn retry_after(self, pause: Duration) -> Self {
+        let retry_after = Some(pause.min(limits::RETRY_AFTER));
+        Self { retry_after, evidence: Evidence::ServerBusy, ..self }
+    }
+
+    /// Keeps a reply, for the receipt, for bindings, or to show with a held operation.
+    pub fn with_reply(self, reply: Reply) -> Self {
+        Self { reply: Some(reply.bounded()), ..self }
+    }
+
+    /// The class of the outcome.
+    pub fn kind(&self) -> OutcomeKind {
+        self.kind
+    }
+
+    pub(crate) fn showing(self, evidence: Evidence) -> Self {
+        Self { evidence, ..self }
+    }
+
+    pub(crate) fn status(&self) -> Option<u16> {
+        self.reply.as_ref().map(Reply::status)
+    }
+}
+
+impl From<TransportError> for Outcome {
+    fn from(error: TransportError) -> Self {
+        if error.may_have_left { Self::maybe(error.cause) } else { Self::unreachable(error.cause) }
+    }
+}

@@ -1,0 +1,94 @@
+//! What the outbox tells its host after a commit: error reports and metrics.
+
+use std::collections::BTreeMap;
+use std::time::SystemTime;
+
+use metrics::{counter, histogram};
+use serde::Serialize;
+
+use crate::clock::span;
+use crate::state::{OutcomeKind, Reason, State};
+
+/// A failure, for a crash reporter. It holds no payload and no credential.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct ErrorReport {
+    /// A stable name to group by: `attempt-failed`, `operation-held`, `needs-login`,
+    /// `credentials-failed`, `store-failed`, `source-failed`, `receipt-callback-failed`,
+    /// `push-attempt-failed` or `push-failed`.
+    pub label: &'static str,
+    /// The account.
+    pub account: String,
+    /// The operation's id.
+    pub operation: Option<String>,
+    /// The push provider.
+    pub provider: Option<String>,
+    /// Which attempt failed, from 1.
+    pub attempt: Option<u32>,
+    /// The operation's state after the failure.
+    pub state: Option<State>,
+    /// The reason for that state.
+    pub reason: Option<Reason>,
+    /// What went wrong.
+    pub cause: String,
+    /// When.
+    #[serde(serialize_with = "crate::text::time")]
+    pub time: SystemTime,
+    /// What the app attached with [`Outbox::set_report_field`](crate::Outbox::set_report_field).
+    pub fields: BTreeMap<String, String>,
+}
+
+impl ErrorReport {
+    /// A report whose time and fields are filled in when it is sent.
+    pub(crate) fn new(label: &'static str, account: &str, cause: impl Into<String>) -> Self {
+        Self {
+            label,
+            account: account.to_owned(),
+            operation: None,
+            provider: None,
+            attempt: None,
+            state: None,
+            reason: None,
+            cause: cause.into(),
+            time: SystemTime::UNIX_EPOCH,
+            fields: BTreeMap::new(),
+        }
+    }
+}
+
+/// Something to count once it is committed. Labels never name an account or an operation.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Measure {
+    Enqueued,
+    Attempt {
+        outcome: OutcomeKind,
+        millis: i64,
+    },
+    Held(Reason),
+    Ended(State),
+    /// The time from enqueue to delivery.
+    Delivery {
+        millis: i64,
+    },
+}
+
+impl Measure {
+    pub(crate) fn record(self, times: u64) {
+        match self {
+            Self::Enqueued => counter!("sendoff_enqueued_total").increment(times),
+            Self::Attempt { outcome, millis } => {
+                counter!("sendoff_attempts_total", "outcome" => outcome.as_str()).increment(times);
+                histogram!("sendoff_attempt_seconds").record_many(span(millis), times as usize);
+            }
+            Self::Held(reason) => {
+                counter!("sendoff_held_total", "reason" => reason.as_str()).increment(times);
+            }
+            Self::Ended(state) => {
+                counter!("sendoff_ended_total", "state" => state.as_str()).increment(times);
+            }
+            Self::Delivery { millis } => {
+                histogram!("sendoff_delivery_seconds").record_many(span(millis), times as usize);
+            }
+        }
+    }
+}

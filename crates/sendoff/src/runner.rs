@@ -1,0 +1,181 @@
+//! A runner: one account's way of sending. It holds settings and the app's functions; the work is
+//! in `engine`.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::future::Future;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use futures_util::future::BoxFuture;
+
+use crate::account::Account;
+use crate::clock::millis;
+use crate::credentials::{Credentials, CredentialsError, CredentialsRequest};
+use crate::engine::{self, Attempt, Keyring};
+use crate::error::{Error, Result};
+use crate::message::{DynTransport, Reply};
+use crate::outcome::Outcome;
+use crate::retry::RetryPolicy;
+use crate::store::{Plan, Settlement};
+use crate::until::{RunReport, Until};
+
+pub(crate) type Handler = Arc<dyn Fn(Attempt) -> BoxFuture<'static, Outcome> + Send + Sync>;
+pub(crate) type Classifier = Arc<dyn Fn(&Attempt, &Reply) -> Option<Outcome> + Send + Sync>;
+pub(crate) type CredentialsFn = Arc<
+    dyn Fn(CredentialsRequest) -> BoxFuture<'static, Result<Credentials, CredentialsError>>
+        + Send
+        + Sync,
+>;
+pub(crate) type Pause = Arc<dyn Fn() -> BoxFuture<'static, ()> + Send + Sync>;
+
+/// Sends one account's operations. Runs may overlap, in one process or in several.
+///
+/// Keep a runner, or its clones, between runs: it caches the credentials. It needs a Tokio runtime
+/// with timers, and spawns no task.
+#[derive(Clone)]
+#[must_use = "a runner does nothing until it is run"]
+pub struct Runner {
+    pub(crate) account: Account,
+    pub(crate) transport: Option<Arc<dyn DynTransport>>,
+    pub(crate) handlers: BTreeMap<String, Handler>,
+    pub(crate) classifier: Option<Classifier>,
+    pub(crate) credentials: Option<CredentialsFn>,
+    pub(crate) concurrency: usize,
+    pub(crate) timeout: Duration,
+    lease: Option<Duration>,
+    pub(crate) grace: Duration,
+    retry: RetryPolicy,
+    batch: bool,
+    /// The test kit's hold on a run that has made its last empty read.
+    pub(crate) after_last_read: Option<Pause>,
+    pub(crate) keyring: Arc<Keyring>,
+    /// Results that a failing store could not take. The next run offers them again.
+    pub(crate) unsaved: Arc<Mutex<Vec<Settlement>>>,
+}
+
+impl Runner {
+    pub(crate) fn new(account: Account, transport: Option<Arc<dyn DynTransport>>) -> Self {
+        Self {
+            account,
+            transport,
+            handlers: BTreeMap::new(),
+            classifier: None,
+            credentials: None,
+            concurrency: 8,
+            timeout: Duration::from_secs(30),
+            lease: None,
+            grace: Duration::from_secs(1),
+            retry: RetryPolicy::default(),
+            batch: false,
+            after_last_read: None,
+            keyring: Arc::default(),
+            unsaved: Arc::default(),
+        }
+    }
+
+    /// Where the account's credentials come from. The function is called when there is something to
+    /// send, and once more, with `refresh` set, after a 401. It has the attempt's
+    /// [timeout](Self::timeout) to answer. Its headers go with every operation of the account.
+    pub fn credentials<F, Fut>(mut self, fetch: F) -> Self
+    where
+        F: Fn(CredentialsRequest) -> Fut + Send + Sync + 'static,
+        Fut: Future<Output = Result<Credentials, CredentialsError>> + Send + 'static,
+    {
+        self.credentials = Some(Arc::new(move |request| Box::pin(fetch(request))));
+        self.keyring = Arc::default();
+        self
+    }
+
+    /// Sends operations of this [kind](crate::Operation::kind). A handler that panics or runs past
+    /// the timeout counts as [`Outcome::maybe`].
+    pub fn handler<F, Fut>(mut self, kind: impl Into<String>, handle: F) -> Self
+    where
+        F: Fn(Attempt) -> Fut + Send + Sync + 'static,
+        Fut: Future<Output = Outcome> + Send + 'static,
+    {
+        self.handlers.insert(kind.into(), Arc::new(move |attempt| Box::pin(handle(attempt))));
+        self
+    }
+
+    /// Judges each HTTP reply before the outcome table does; `None` leaves it to the table.
+    pub fn classifier<F>(self, classify: F) -> Self
+    where
+        F: Fn(&Attempt, &Reply) -> Option<Outcome> + Send + Sync + 'static,
+    {
+        Self { classifier: Some(Arc::new(classify)), ..self }
+    }
+
+    /// How many requests may be out at once. The default is 8.
+    pub fn concurrency(self, concurrency: usize) -> Self {
+        Self { concurrency, ..self }
+    }
+
+    /// The time for one whole attempt. The default is 30 s.
+    pub fn timeout(self, timeout: Duration) -> Self {
+        Self { timeout, ..self }
+    }
+
+    /// How long others leave a claimed operation alone, which is how long it waits after a kill. It
+    /// must be longer than the timeout; the default is 5 s longer.
+    pub fn lease(self, lease: Duration) -> Self {
+        Self { lease: Some(lease), ..self }
+    }
+
+    /// How long running attempts may go on once a run is stopping. The default is 1 s.
+    pub fn grace(self, grace: Duration) -> Self {
+        Self { grace, ..self }
+    }
+
+    /// The policy for operations that have none from themselves or their endpoint.
+    pub fn retry(self, retry: RetryPolicy) -> Self {
+        Self { retry, ..self }
+    }
+
+    /// Sends batches to every server, as [`Endpoint::batch`](crate::Endpoint::batch) does for one.
+    pub fn batch(self) -> Self {
+        Self { batch: true, ..self }
+    }
+
+    /// Sends until `until` says to stop.
+    ///
+    /// An error means that the settings are invalid or that the store cannot be used. Whatever
+    /// operations meet, the run succeeds. [`Until::stopped`] outlasts a full or locked disk.
+    pub async fn run(&self, until: Until) -> Result<RunReport> {
+        engine::run(self, until).await
+    }
+
+    /// Asks the server's lookup route what became of a held operation, and marks it delivered if
+    /// the server has it. `false` leaves it held: the server has no record, which it may have pruned.
+    pub async fn look_up(&self, id: &str) -> Result<bool> {
+        engine::look_up(self, id).await
+    }
+
+    pub(crate) fn plan(&self) -> Result<Plan> {
+        let timeout = millis(self.timeout);
+        let lease = self.lease.map_or(timeout + 5000, millis);
+        self.retry.check()?;
+        if self.concurrency == 0 || timeout == 0 {
+            return Err(Error::invalid("the concurrency and the timeout must be above zero"));
+        }
+        if lease <= timeout {
+            return Err(Error::invalid("the lease must be longer than the timeout"));
+        }
+        Ok(Plan {
+            timeout,
+            lease,
+            retry: self.retry.clone(),
+            kinds: self.handlers.keys().cloned().collect(),
+            has_transport: self.transport.is_some(),
+            batch: self.batch,
+            has_classifier: self.classifier.is_some(),
+            batch_limits: Mutex::default(),
+        })
+    }
+}
+
+impl fmt::Debug for Runner {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Runner").field("account", &self.account).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,241 @@
+//! Taking an operation in. Every refusal comes before the first write to an operation.
+
+use rusqlite::params;
+
+use super::accounts::Owner;
+use super::phase::Phase;
+use super::row::{Bucket, Row, select_rows};
+use super::timeline::Stamp;
+use super::txn::Txn;
+use crate::clock::{epoch_millis, millis};
+use crate::error::{Error, ErrorKind, Result};
+use crate::operation::{Operation, Valid};
+use crate::report::Measure;
+use crate::state::{IfQueued, State};
+
+/// An operation that has passed the checks against the store.
+pub(super) struct Admitted<'a> {
+    pub(super) valid: &'a Valid,
+    pub(super) id: String,
+    /// For each id in `after`, the operation that stands for it.
+    pub(super) dependencies: Vec<Row>,
+}
+
+/// The sequence number of a row that is not stored yet, and will be the last.
+pub(super) const LAST: i64 = i64::MAX;
+
+impl Txn<'_> {
+    /// Stores the operation, and answers the id that stands for it.
+    pub(crate) fn enqueue(&mut self, owner: &Owner, valid: &Valid) -> Result<String> {
+        let operation = &valid.operation;
+        if let Some(id) = self.already_stored(owner, valid)? {
+            return Ok(id);
+        }
+        let admitted = self.admit(owner, valid)?;
+        let foldable = self.foldable(owner, &admitted)?;
+        match (foldable, &operation.unique) {
+            (Some(kept), Some((_, IfQueued::Keep))) => {
+                let mut row = self.insert(owner, &admitted, LAST, Some(Bucket::NONE))?;
+                row.successor = Some(kept.id.clone());
+                self.seal(&mut row, Phase::Superseded)?;
+                self.wake(owner, kept.bucket.needs());
+                return Ok(kept.id);
+            }
+            (Some(mut old), _) => loop {
+                old.successor = Some(admitted.id.clone());
+                self.end(&mut old, Phase::Superseded)?;
+                let Some(earlier) = self.foldable(owner, &admitted)? else { break };
+                old = earlier;
+            },
+            (None, _) => self.check_quota(owner)?,
+        }
+        self.insert(owner, &admitted, LAST, None)?;
+        self.wake(owner, operation.needs);
+        Ok(admitted.id)
+    }
+
+    /// The answer to an enqueue that repeats an earlier one.
+    pub(super) fn already_stored(
+        &mut self,
+        owner: &Owner,
+        valid: &Valid,
+    ) -> Result<Option<String>> {
+        let Some(id) = &valid.operation.id else { return Ok(None) };
+        let sql = "SELECT digest FROM sendoff_operations WHERE account = ? AND id = ?";
+        let Some(digest) = self.value::<Vec<u8>>(sql, params![owner.id, id])? else {
+            return Ok(None);
+        };
+        if digest != valid.digest {
+            let message =
+                format!("the id {id:?} already belongs to an operation with other content");
+            return Err(Error::new(ErrorKind::IdReused, message));
+        }
+        let row = self.named(&owner.name, id)?;
+        if !row.phase.is_ended() {
+            // The first call may have been killed between its commit and its wake-up.
+            self.wake(owner, row.bucket.needs());
+        }
+        Ok(Some(row.successor.filter(|_| row.bucket == Bucket::NONE).unwrap_or(row.id)))
+    }
+
+    pub(super) fn admit<'v>(&self, owner: &Owner, valid: &'v Valid) -> Result<Admitted<'v>> {
+        let operation = &valid.operation;
+        if let Some(other) = operation.account.as_ref().filter(|name| **name != owner.name) {
+            let message =
+                format!("the operation names the account {other:?}, not {:?}", owner.name);
+            return Err(Error::invalid(message));
+        }
+        let mut dependencies = Vec::new();
+        for id in &operation.after {
+            let mut row = self.named(&owner.name, id).map_err(|error| error.at("`after`"))?;
+            while let Some(successor) = &row.successor {
+                row = self.named(&owner.name, successor).map_err(|error| error.at("`after`"))?;
+            }
+            dependencies.push(row);
+        }
+        let id = operation.id.clone().map_or_else(|| self.host.random.id(self.now.wall), Ok)?;
+        Ok(Admitted { valid, id, dependencies })
+    }
+
+    /// The last operation with this one's unique key, if the two may be folded into one.
+    fn foldable(&self, owner: &Owner, new: &Admitted<'_>) -> Result<Option<Row>> {
+        let operation = &new.valid.operation;
+        let Some((key, if_queued)) = &operation.unique else { return Ok(None) };
+        if *if_queued == IfQueued::Append {
+            return Ok(None);
+        }
+        let sql = select_rows!(
+            "INDEXED BY sendoff_by_unique_key
+            WHERE account = ? AND unique_key = ? AND receipt IS NULL ORDER BY seq DESC LIMIT 1"
+        );
+        let Some(old) = self.first(sql, params![owner.id, key], Row::read)? else {
+            return Ok(None);
+        };
+        let unsent = old.phase.state() == State::Queued && old.mark.is_none();
+        let needed = new.dependencies.iter().any(|dependency| dependency.seq == old.seq);
+        Ok((unsent && !needed && !self.has_dependants(old.seq)?).then_some(old))
+    }
+
+    fn check_quota(&mut self, owner: &Owner) -> Result<()> {
+        let Some(quota) = self.host.quota.filter(|_| !owner.is_reserved()) else { return Ok(()) };
+        if self.status(None)?.unfinished() >= quota {
+            let message = format!("the quota of {quota} unfinished operations is reached");
+            return Err(Error::new(ErrorKind::QuotaExceeded, message));
+        }
+        Ok(())
+    }
+
+    /// Writes the operation at `seq`, in `bucket` or else in its own.
+    pub(super) fn insert(
+        &mut self,
+        owner: &Owner,
+        new: &Admitted<'_>,
+        seq: i64,
+        bucket: Option<Bucket>,
+    ) -> Result<Row> {
+        let Valid { operation, spec_json, digest } = new.valid;
+        let bucket = match bucket {
+            Some(bucket) => bucket,
+            None => Bucket::new(self.gate_id(owner, &operation.spec.route())?, operation.needs),
+        };
+        let mut row = self.new_row(owner, new, seq, bucket);
+        let blocker = self.blocker(&row)?;
+        row.phase = blocker.map_or(self.free_phase(&row), |blocker| blocker.phase);
+        row.has_edges = !new.dependencies.is_empty();
+        row.rank = row.rank_in(row.phase);
+        let now = self.now;
+        self.execute(
+            "INSERT INTO sendoff_operations (seq, account, id, digest, bucket, phase, rank, priority,
+                target, subject, version, lane, unique_key, has_edges, created_at, created_wall,
+                wait_phase, wait_until, mark_at, mark_wall)
+            VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            params![
+                (seq != LAST).then_some(seq),
+                owner.id,
+                row.id,
+                &digest[..],
+                bucket.0,
+                row.phase.code(),
+                row.rank,
+                row.priority,
+                operation.spec.target(),
+                row.subject,
+                row.version,
+                row.lane,
+                row.unique_key,
+                row.has_edges,
+                now.at,
+                now.wall,
+                row.wait_phase.code(),
+                row.wait_until,
+                row.mark.map(|mark| mark.at),
+                row.mark.map(|mark| mark.wall),
+            ],
+        )?;
+        row.seq = self.db.last_insert_rowid();
+        self.tally(owner.id, row.phase, bucket.0, 1);
+        self.measure(Measure::Enqueued);
+        if bucket != Bucket::NONE {
+            self.put_payload(row.seq, spec_json, &operation.body)?;
+            self.link(&mut row, operation, &new.dependencies)?;
+        }
+        Ok(row)
+    }
+
+    fn new_row(&self, owner: &Owner, new: &Admitted<'_>, seq: i64, bucket: Bucket) -> Row {
+        let operation = &new.valid.operation;
+        let mark = operation.maybe_applied_since.map(|since| {
+            let wall = epoch_millis(since).min(self.now.wall);
+            Stamp { at: self.now.at - (self.now.wall - wall), wall }
+        });
+        Row {
+            seq,
+            account: owner.id,
+            id: new.id.clone(),
+            bucket,
+            phase: Phase::Ready,
+            rank: 0,
+            priority: operation.priority,
+            subject: operation.subject.clone(),
+            version: operation.version,
+            lane: operation.lane.clone(),
+            unique_key: operation.unique.as_ref().map(|(key, _)| key.clone()),
+            has_edges: false,
+            created_at: self.now.at,
+            wait_phase: Phase::Delay,
+            wait_until: if operation.delay.is_zero() {
+                0
+            } else {
+                self.now.at + millis(operation.delay)
+            },
+            attempts: 0,
+            spent: 0,
+            failing: 0,
+            conflicts: 0,
+            guarded: false,
+            mark,
+            claim: 0,
+            claimed_at: 0,
+            last_status: None,
+            cause: None,
+            successor: None,
+        }
+    }
+
+    /// Adds the row's edges, and holds it if it arrived held.
+    fn link(&mut self, row: &mut Row, operation: &Operation, dependencies: &[Row]) -> Result<()> {
+        for (named, dependency) in operation.after.iter().zip(dependencies) {
+            let sql = "INSERT INTO sendoff_edges VALUES (?, ?, ?)";
+            self.execute(sql, params![row.seq, named, dependency.seq])?;
+        }
+        match (&operation.spec.invalid, operation.held.and_then(Phase::held)) {
+            (Some(cause), _) => self.hold(row, Phase::Rejected, cause.clone()),
+            (None, Some(phase)) => {
+                row.cause = Some("it was held when it was exported".to_owned());
+                self.move_to(row, phase)
+            }
+            (None, None) if row.has_edges => self.requeue(row),
+            (None, None) => Ok(()),
+        }
+    }
+}

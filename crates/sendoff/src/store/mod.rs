@@ -1,0 +1,282 @@
+//! The store: the record of what is owed. This file hands work to its connections; the transitions
+//! are methods of [`Txn`]. No transaction is open while the outbox is idle or on the network.
+
+mod accounts;
+mod claim;
+mod diagnose;
+mod enqueue;
+mod gate;
+mod held;
+mod open;
+mod order;
+mod outlook;
+mod payload;
+mod phase;
+mod prune;
+mod query;
+mod receipts;
+mod restore;
+mod row;
+mod settle;
+mod status;
+mod step;
+mod timeline;
+mod transfer;
+mod txn;
+mod worker;
+
+use std::future::Future;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, mpsc};
+use std::time::Duration;
+
+use rusqlite::Connection;
+use tokio::sync::oneshot;
+
+pub(crate) use self::accounts::{Login, LoginEvent};
+pub(crate) use self::claim::{Claim, Plan};
+pub(crate) use self::open::Options;
+pub(crate) use self::phase::Phase;
+pub(crate) use self::settle::Settlement;
+pub(crate) use self::step::{Close, SOURCE_RETRY, Step, Stepped};
+pub(crate) use self::txn::Txn;
+use self::txn::command;
+use self::worker::{Call, Message, Mode, Worker};
+use crate::error::{Error, ErrorKind, Result};
+use crate::guard::lock;
+use crate::host::Host;
+
+pub(crate) struct Store {
+    pub(crate) host: Arc<Host>,
+    /// The file, as SQLite names it.
+    path: PathBuf,
+    options: Options,
+    threading: Threading,
+    executor: Mutex<Executor>,
+    /// A job that will signal once the app's transaction has ended is waiting its turn.
+    watching_app: Arc<AtomicBool>,
+}
+
+enum Executor {
+    /// The reader starts at the first read.
+    Threads {
+        writer: mpsc::Sender<Message>,
+        reader: Option<mpsc::Sender<Message>>,
+    },
+    /// Jobs run on the caller's thread, so that a simulation repeats exactly.
+    Inline(Worker),
+    Closed,
+}
+
+/// Where a store does its work.
+#[derive(Clone, Copy)]
+pub(crate) enum Threading {
+    Threads {
+        poll: Option<Duration>,
+    },
+    #[cfg_attr(not(feature = "testing"), expect(dead_code))]
+    Inline,
+}
+
+fn rolled_back() -> Error {
+    Error::new(ErrorKind::Io, "the store's transaction was rolled back")
+}
+
+fn spawn(name: &str, worker: Worker, poll: Option<Duration>) -> Result<mpsc::Sender<Message>> {
+    let (sender, inbox) = mpsc::channel();
+    let thread = std::thread::Builder::new().name(name.to_owned());
+    thread
+        .spawn(move || worker.serve(&inbox, poll))
+        .map_err(|error| worker::cannot_start(&error))?;
+    Ok(sender)
+}
+
+impl Store {
+    /// Opens the store, and runs `first` before anything else can.
+    pub(crate) fn open(
+        path: &Path,
+        options: Options,
+        threading: Threading,
+        host: Host,
+        first: impl FnOnce(&mut Txn<'_>) -> Result<()>,
+    ) -> Result<Self> {
+        let host = Arc::new(host);
+        let db = open::writer(path, options)?;
+        let effects = within(&db, &host, first)?.1;
+        let path = db.path().map_or_else(|| path.to_owned(), PathBuf::from);
+        let worker = Worker { db, host: host.clone() };
+        let executor = match threading {
+            Threading::Threads { poll } => {
+                Executor::Threads { writer: spawn("sendoff-writer", worker, poll)?, reader: None }
+            }
+            Threading::Inline => Executor::Inline(worker),
+        };
+        effects.publish(&host);
+        Ok(Self {
+            host,
+            path,
+            options,
+            threading,
+            executor: Mutex::new(executor),
+            watching_app: Arc::default(),
+        })
+    }
+
+    pub(crate) fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub(crate) fn read<T, F>(&self, work: F) -> impl Future<Output = Result<T>> + use<T, F>
+    where
+        T: Send + 'static,
+        F: FnOnce(&mut Txn<'_>) -> Result<T> + Send + 'static,
+    {
+        self.submit(Mode::Read, work)
+    }
+
+    /// Queues `work` at once. The answer comes after the commit.
+    pub(crate) fn write<T, F>(&self, work: F) -> impl Future<Output = Result<T>> + use<T, F>
+    where
+        T: Send + 'static,
+        F: FnOnce(&mut Txn<'_>) -> Result<T> + Send + 'static,
+    {
+        self.submit(Mode::Write, work)
+    }
+
+    /// Like [`Self::write`], for work that refuses only before it writes. It saves a savepoint.
+    pub(crate) fn write_checked<T, F>(&self, work: F) -> impl Future<Output = Result<T>> + use<T, F>
+    where
+        T: Send + 'static,
+        F: FnOnce(&mut Txn<'_>) -> Result<T> + Send + 'static,
+    {
+        self.submit(Mode::Checked, work)
+    }
+
+    fn submit<T, F>(&self, mode: Mode, work: F) -> impl Future<Output = Result<T>> + use<T, F>
+    where
+        T: Send + 'static,
+        F: FnOnce(&mut Txn<'_>) -> Result<T> + Send + 'static,
+    {
+        let (caller, answer) = oneshot::channel();
+        let job = Box::new(Call { mode, work: Some(work), result: None, caller });
+        let sent = self.dispatch(mode, job);
+        async move {
+            sent?;
+            answer.await.map_err(|_| Error::closed())?
+        }
+    }
+
+    fn dispatch(&self, mode: Mode, job: Box<dyn worker::Job>) -> Result<()> {
+        let mut executor = lock(&self.executor);
+        let thread = match &mut *executor {
+            Executor::Threads { writer, .. } if mode != Mode::Read => writer,
+            Executor::Threads { reader: Some(reader), .. } => reader,
+            Executor::Threads { reader, .. } => {
+                let db = open::reader(&self.path, self.options)?;
+                reader.insert(spawn(
+                    "sendoff-reader",
+                    Worker { db, host: self.host.clone() },
+                    None,
+                )?)
+            }
+            Executor::Inline(worker) => {
+                worker.run_group(job, || None);
+                return Ok(());
+            }
+            Executor::Closed => return Err(Error::closed()),
+        };
+        thread.send(Message::Job(job)).map_err(|_| Error::closed())
+    }
+
+    /// Runs `work` on the app's own connection, inside its transaction if it has one.
+    pub(crate) fn write_in<T>(
+        &self,
+        db: &Connection,
+        work: impl FnOnce(&mut Txn<'_>) -> Result<T>,
+    ) -> Result<T> {
+        if db.path().is_some_and(|path| Path::new(path) != self.path) {
+            let ours = self.path.display();
+            return Err(Error::invalid(format!(
+                "the connection is not to the outbox's file, {ours}"
+            )));
+        }
+        let (answer, effects) =
+            within(db, &self.host, work).map_err(|error| match error.kind() {
+                ErrorKind::Busy => error.at("begin the app's transaction as IMMEDIATE"),
+                _ => error,
+            })?;
+        // The app has not committed yet. A run's BEGIN IMMEDIATE waits for that, so it can be asked
+        // for at once; a watcher's plain read would not wait, so the writer does it for them.
+        effects.publish(&self.host);
+        if matches!(self.threading, Threading::Inline) {
+            self.host.signal(1);
+        } else if self.host.changes.receiver_count() > 0 {
+            self.signal_after_app();
+        }
+        Ok(answer)
+    }
+
+    fn signal_after_app(&self) {
+        if !self.watching_app.swap(true, Ordering::SeqCst) {
+            let turn = Turn { waiting: self.watching_app.clone(), host: self.host.clone() };
+            drop(self.write_checked(move |_| {
+                drop(turn);
+                Ok(())
+            }));
+        }
+    }
+
+    /// Finishes what is queued, closes the connections, and fails every later call.
+    pub(crate) async fn close(&self) {
+        let executor = std::mem::replace(&mut *lock(&self.executor), Executor::Closed);
+        if let Executor::Threads { writer, reader } = executor {
+            // The writer goes last, so that it folds the log into the file.
+            for thread in reader.into_iter().chain([writer]) {
+                let (done, closed) = oneshot::channel();
+                if thread.send(Message::Close(done)).is_ok() {
+                    let _ = closed.await;
+                }
+            }
+        }
+        lock(&self.host.receipt_callbacks).clear();
+        lock(&self.host.sources).clear();
+        self.host.signal(1);
+    }
+}
+
+/// Signals when the writer has the lock again, or has given up waiting for it.
+struct Turn {
+    waiting: Arc<AtomicBool>,
+    host: Arc<Host>,
+}
+
+impl Drop for Turn {
+    fn drop(&mut self) {
+        self.waiting.store(false, Ordering::SeqCst);
+        self.host.signal(1);
+    }
+}
+
+/// Runs `work` on `db`, all or nothing, whether or not a transaction is open.
+fn within<T>(
+    db: &Connection,
+    host: &Host,
+    work: impl FnOnce(&mut Txn<'_>) -> Result<T>,
+) -> Result<(T, txn::Effects)> {
+    let [begin, commit, undo] = if db.is_autocommit() {
+        ["BEGIN IMMEDIATE", "COMMIT", "ROLLBACK"]
+    } else {
+        ["SAVEPOINT sendoff", "RELEASE sendoff", "ROLLBACK TO sendoff; RELEASE sendoff"]
+    };
+    command(db, begin)?;
+    let done = Txn::new(db, host).and_then(|mut txn| {
+        let answer = work(&mut txn)?;
+        let effects = txn.finish()?;
+        command(db, commit).map(|()| (answer, effects))
+    });
+    if done.is_err() && !db.is_autocommit() {
+        db.execute_batch(undo)?;
+    }
+    done
+}

@@ -1,0 +1,172 @@
+//! When an account next has something to do, and asking the scheduler for that moment. The work
+//! grows with the number of buckets, never with the number of operations.
+
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
+use std::time::Duration;
+
+use super::accounts::{Login, Owner};
+use super::gate::{Gate, GateState};
+use super::phase::Phase;
+use super::row::Bucket;
+use super::txn::Txn;
+use crate::clock::span;
+use crate::conditions::Conditions;
+use crate::error::Result;
+use crate::wake::Wake;
+
+/// The operations of one account that share a phase and a bucket.
+#[derive(Clone, Copy)]
+pub(super) struct Tally {
+    pub(super) phase: Phase,
+    pub(super) bucket: Bucket,
+    pub(super) total: u64,
+}
+
+/// An account's tallies, with the gates that its unfinished operations are behind.
+pub(super) struct Survey {
+    pub(super) tallies: Vec<Tally>,
+    pub(super) gates: BTreeMap<i64, Gate>,
+}
+
+impl Survey {
+    /// The unfinished tallies, each with its gate.
+    pub(super) fn unfinished(&self) -> impl Iterator<Item = (Tally, &Gate)> {
+        self.tallies
+            .iter()
+            .filter_map(|tally| Some((*tally, self.gates.get(&tally.bucket.gate())?)))
+    }
+}
+
+/// For each set of needs, the earliest time at which a run would have work.
+pub(super) type Outlook = BTreeMap<Conditions, i64>;
+
+impl Txn<'_> {
+    pub(super) fn survey(&mut self, owner: &Owner) -> Result<Survey> {
+        self.flush()?;
+        let sql = "SELECT phase, bucket, total FROM sendoff_tallies WHERE account = ?";
+        let tallies = self.all(sql, [owner.id], |row| {
+            let total = row.get::<_, i64>(2)?.unsigned_abs();
+            Ok(Tally { phase: row.get(0)?, bucket: Bucket(row.get(1)?), total })
+        })?;
+        let mut gates = BTreeMap::new();
+        for tally in tallies.iter().filter(|tally| !tally.phase.is_ended()) {
+            if let Entry::Vacant(entry) = gates.entry(tally.bucket.gate()) {
+                entry.insert(self.gate(tally.bucket.gate())?);
+            }
+        }
+        Ok(Survey { tallies, gates })
+    }
+
+    /// The sequence numbers of all unfinished operations, in order.
+    pub(super) fn unfinished(&mut self, owner: &Owner) -> Result<Vec<i64>> {
+        let mut all = Vec::new();
+        for (tally, _) in self.survey(owner)?.unfinished() {
+            let rows = self.front(tally.bucket, tally.phase, i64::MAX, usize::MAX)?;
+            all.extend(rows.into_iter().map(|(_, seq)| seq));
+        }
+        all.sort_unstable();
+        Ok(all)
+    }
+
+    pub(super) fn outlook(
+        &mut self,
+        owner: &Owner,
+        can_send: impl Fn(&Gate) -> bool,
+    ) -> Result<Outlook> {
+        let mut outlook = Outlook::new();
+        for (Tally { phase, bucket, .. }, gate) in self.survey(owner)?.unfinished() {
+            let first = || {
+                Ok::<_, crate::Error>(
+                    self.front(bucket, phase, i64::MAX, 1)?.first().map_or(0, |row| row.0),
+                )
+            };
+            let due = match phase {
+                Phase::Sending => first()?,
+                _ if owner.login != Login::Usable || !can_send(gate) => continue,
+                Phase::Ready => {
+                    let untried = gate.state.is_narrow() && self.untried(gate, bucket)?.is_some();
+                    gate.state.opens_at(untried).max(owner.fetch_at)
+                }
+                _ if phase.is_timer() => {
+                    first()?.max(gate.state.opens_at(phase == Phase::Delay)).max(owner.fetch_at)
+                }
+                _ => continue,
+            };
+            outlook
+                .entry(bucket.needs())
+                .and_modify(|known| *known = due.min(*known))
+                .or_insert(due);
+        }
+        Ok(outlook)
+    }
+
+    /// The outlook as wishes, soonest first.
+    pub(super) fn wakes(&self, owner: &Owner, outlook: Outlook) -> Vec<Wake> {
+        let wake = |(needs, due): (Conditions, i64)| wish(owner, needs, span(due - self.now.at));
+        let mut wakes: Vec<Wake> = outlook.into_iter().map(wake).collect();
+        wakes.sort_by_key(|wake| wake.delay);
+        wakes
+    }
+
+    pub(super) fn ask(&mut self, wake: Wake, insist: bool) {
+        let slot = (wake.account.clone(), wake.needs, wake.delay.is_zero());
+        let insisted = self.effects.wakes.get(&slot).is_some_and(|(_, insist)| *insist);
+        self.effects.wakes.insert(slot, (wake, insist || insisted));
+    }
+
+    /// Asks for a run as soon as `needs` are met.
+    pub(crate) fn wake(&mut self, owner: &Owner, needs: Conditions) {
+        if self.host.scheduler.is_some() && (owner.login == Login::Usable || needs.is_empty()) {
+            self.ask(wish(owner, needs, Duration::ZERO), false);
+        }
+    }
+
+    /// Asks for every run that the account wants. With `insist`, whatever was asked before.
+    pub(crate) fn wake_for_pending(&mut self, owner: &Owner, insist: bool) -> Result<()> {
+        if self.host.scheduler.is_some() {
+            // Another runner, or a newer app, may know a route that the last run did not.
+            let mut outlook = self.outlook(owner, |_| true)?;
+            if insist && self.host.source(&owner.name).is_some() {
+                outlook.insert(Conditions::NONE, 0);
+            }
+            self.wakes(owner, outlook).into_iter().for_each(|wake| self.ask(wake, insist));
+        }
+        Ok(())
+    }
+
+    pub(crate) fn sweep(&mut self) -> Result<()> {
+        self.all_owners()?.iter().try_for_each(|owner| self.wake_for_pending(owner, true))
+    }
+
+    pub(crate) fn network_is_back(&mut self) -> Result<()> {
+        self.all_owners()?.iter().try_for_each(|owner| self.hurry(owner, false))
+    }
+
+    /// Ends the waits that an unreachable server caused; with `all`, every backoff of our own.
+    pub(crate) fn hurry(&mut self, owner: &Owner, all: bool) -> Result<()> {
+        let survey = self.survey(owner)?;
+        for (Tally { phase, bucket, total }, _) in survey.unfinished() {
+            if phase == Phase::Unreachable || (all && phase == Phase::Backoff) {
+                self.execute(
+                    "UPDATE sendoff_operations INDEXED BY sendoff_by_phase
+                    SET phase = 0, rank = -priority, wait_until = 0
+                    WHERE receipt IS NULL AND bucket = ? AND phase = ?",
+                    [bucket.0, phase.code()],
+                )?;
+                self.tally(owner.id, phase, bucket.0, -total.cast_signed());
+                self.tally(owner.id, Phase::Ready, bucket.0, total.cast_signed());
+            }
+        }
+        for mut gate in survey.gates.into_values().filter(|gate| all || gate.state.unreachable) {
+            self.change_gate(&mut gate, GateState::hurry)?;
+        }
+        let sql = "UPDATE sendoff_accounts SET fetch_at = 0 WHERE id = ? AND fetch_at <> 0";
+        self.execute(sql, [owner.id])?;
+        self.wake_for_pending(&self.owner_by_id(owner.id)?, false)
+    }
+}
+
+fn wish(owner: &Owner, needs: Conditions, delay: Duration) -> Wake {
+    Wake { account: owner.name.clone(), delay, needs, generation: owner.generation.unsigned_abs() }
+}

@@ -1,0 +1,130 @@
+//! Looking at operations.
+
+use rusqlite::params;
+
+use super::accounts::Owner;
+use super::phase::Phase;
+use super::row::Row;
+use super::txn::Txn;
+use crate::clock::date;
+use crate::error::{ErrorKind, Result};
+use crate::state::State;
+use crate::view::{Details, OperationInfo, Query};
+
+/// With no more candidates than this, sorting them beats walking the table past every receipt.
+const SORTED: u64 = 10_000;
+
+impl Txn<'_> {
+    pub(crate) fn details(&self, account: &str, id: &str) -> Result<Option<Details>> {
+        let row = match self.named(account, id) {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
+            row => row?,
+        };
+        self.details_of(row).map(Some)
+    }
+
+    pub(super) fn details_of(&self, row: Row) -> Result<Details> {
+        let (history, reply) = (self.history(row.seq)?, self.reply(row.seq)?);
+        Ok(Details { operation: self.info(&self.owner_by_id(row.account)?, row)?, history, reply })
+    }
+
+    pub(crate) fn list(
+        &mut self,
+        account: Option<&str>,
+        query: &Query,
+    ) -> Result<Vec<OperationInfo>> {
+        let owners = self.owners(account)?;
+        let mut found = Vec::new();
+        for owner in &owners {
+            found.extend(self.matching(owner, query)?.into_iter().map(|seq| (seq, owner)));
+        }
+        found.sort_unstable_by_key(|(seq, _)| *seq);
+        found.truncate(query.limit as usize);
+        found.into_iter().map(|(seq, owner)| self.info(owner, self.row(seq)?)).collect()
+    }
+
+    /// The sequence numbers of the query's first page, and perhaps more, in no order.
+    pub(super) fn matching(&mut self, owner: &Owner, query: &Query) -> Result<Vec<i64>> {
+        let wanted =
+            |phase: Phase| query.state.map_or(!phase.is_ended(), |state| phase.state() == state);
+        let mut tallies = self.survey(owner)?.tallies;
+        tallies.retain(|tally| wanted(tally.phase));
+        let (Some(first), Some(last)) = (tallies.first(), tallies.last()) else {
+            return Ok(Vec::new());
+        };
+        let (limit, ended) = (query.limit as usize, query.state.is_some_and(State::is_ended));
+        let values =
+            params![owner.id, query.after, first.phase.code(), last.phase.code(), query.subject];
+        let sql = match &query.subject {
+            Some(_) if ended => {
+                "SELECT seq FROM sendoff_operations INDEXED BY sendoff_by_subject
+                WHERE account = ?1 AND subject = ?5 AND seq > ?2 AND phase BETWEEN ?3 AND ?4
+                ORDER BY seq"
+            }
+            Some(_) => {
+                "SELECT seq FROM sendoff_operations INDEXED BY sendoff_by_subject
+                WHERE account = ?1 AND subject = ?5 AND receipt IS NULL AND seq > ?2
+                    AND phase BETWEEN ?3 AND ?4
+                ORDER BY seq"
+            }
+            None if ended || tallies.iter().map(|tally| tally.total).sum::<u64>() > SORTED => {
+                "SELECT seq FROM sendoff_operations NOT INDEXED
+                WHERE account = ?1 AND seq > ?2 AND phase BETWEEN ?3 AND ?4 AND ?5 IS NULL
+                ORDER BY seq"
+            }
+            None => {
+                let mut found = Vec::new();
+                for tally in &tallies {
+                    let rows = self.front(tally.bucket, tally.phase, i64::MAX, usize::MAX)?;
+                    found.extend(
+                        rows.into_iter().map(|(_, seq)| seq).filter(|seq| *seq > query.after),
+                    );
+                }
+                return Ok(found);
+            }
+        };
+        self.some(sql, values, limit, |row| row.get(0))
+    }
+
+    pub(crate) fn info(&self, owner: &Owner, row: Row) -> Result<OperationInfo> {
+        let sql = "SELECT target, created_wall FROM sendoff_operations WHERE seq = ?";
+        let stored = self.first(sql, [row.seq], |row| <(String, i64)>::try_from(row))?;
+        let (target, created_wall) = stored.unwrap_or_default();
+        let (mut wait, mut waiting_for) = (None, None);
+        if !row.phase.is_ended() {
+            let running = row.phase.is_timer() && row.rank > self.now.at;
+            let timer = (running || row.phase == Phase::Sending).then_some(row.rank);
+            wait = Some(self.wait(
+                owner,
+                &self.gate(row.bucket.gate())?,
+                row.bucket,
+                row.phase,
+                timer,
+            ));
+        }
+        if row.phase.is_blocked() || row.phase == Phase::DependencyFailed {
+            waiting_for = self.blocker(&row)?.map(|blocker| blocker.id);
+        }
+        Ok(OperationInfo {
+            id: row.id,
+            account: owner.name.clone(),
+            state: row.phase.state(),
+            reason: wait.as_ref().and_then(|wait| wait.reason),
+            attempts: row.attempts,
+            maybe_applied: row.mark.is_some(),
+            last_status: row.last_status,
+            cause: row.cause,
+            target,
+            subject: row.subject,
+            version: row.version,
+            lane: row.lane,
+            priority: row.priority,
+            waiting_for,
+            unmet: wait.as_ref().map(|wait| wait.unmet).unwrap_or_default(),
+            until: wait.and_then(|wait| wait.until).map(|at| self.now.date_at(at)),
+            superseded_by: row.successor,
+            enqueued_at: date(created_wall),
+            position: row.seq,
+        })
+    }
+}

@@ -1,0 +1,108 @@
+//! Work that reaches the store from elsewhere: a backup restored on another device, and the rows
+//! of a source.
+
+use sendoff_protocol::{hex, key};
+use serde::Deserialize;
+use sha2::{Digest, Sha256};
+
+use super::accounts::Owner;
+use super::timeline::Now;
+use super::txn::Txn;
+use crate::clock::date;
+use crate::error::{Error, ErrorKind, Result};
+use crate::operation::{Operation, check_name};
+use crate::source::SourceRow;
+use crate::text::shorten;
+
+impl Txn<'_> {
+    /// If the store was made on another device, that device may have sent any of this since.
+    pub(crate) fn adopt(&mut self, device: &str) -> Result<()> {
+        let device = hex(&Sha256::digest(device));
+        let known = self.meta("device")?;
+        if known.as_ref() == Some(&device) {
+            return Ok(());
+        }
+        if known.is_some() {
+            self.execute(
+                "UPDATE sendoff_operations SET mark_at = created_at, mark_wall = created_wall
+                WHERE receipt IS NULL AND (mark_at IS NULL OR mark_at > created_at)",
+                [],
+            )?;
+            let copied = Now::stored(self.db)?.unwrap_or(self.now).stamp();
+            self.execute(
+                "UPDATE sendoff_accounts SET copied_at = ?, copied_wall = ? WHERE copied_at IS NULL",
+                [copied.at, copied.wall],
+            )?;
+        }
+        self.set_meta("device", &device)
+    }
+
+    /// Enqueues a source's rows in order, and answers how many are now safe to forget. The rest
+    /// wait for room under the quota.
+    pub(crate) fn collect(&mut self, account: &str, rows: &[SourceRow]) -> Result<usize> {
+        let owner = self.app_owner(account)?;
+        if rows.is_empty() && owner.copied.is_some() {
+            let sql =
+                "UPDATE sendoff_accounts SET copied_at = NULL, copied_wall = NULL WHERE id = ?";
+            self.execute(sql, [owner.id])?;
+        }
+        let wakes = self.effects.wakes.clone();
+        let mut taken = 0;
+        for row in rows {
+            match self.collect_one(&owner, row) {
+                Err(error) if error.kind() == ErrorKind::QuotaExceeded => break,
+                result => result?,
+            }
+            taken += 1;
+        }
+        // The run that collects them also sends them.
+        self.effects.wakes = wakes;
+        Ok(taken)
+    }
+
+    fn collect_one(&mut self, owner: &Owner, row: &SourceRow) -> Result<()> {
+        let stored = Operation::from_json(&row.operation).and_then(|mut operation| {
+            if operation.id.as_ref().is_some_and(|id| *id != row.id) {
+                return Err(Error::invalid("the row and its operation have different ids"));
+            }
+            let copied = owner.copied.map(|copied| date(self.now.wall - self.now.age(copied)));
+            operation.maybe_applied_since = operation.maybe_applied_since.or(copied);
+            self.enqueue(owner, &operation.id(&row.id).validate()?)
+        });
+        match stored {
+            Err(error) if error.is_refusal() && error.kind() != ErrorKind::QuotaExceeded => {
+                self.hold_invalid(owner, row, &error)
+            }
+            stored => stored.map(drop),
+        }
+    }
+
+    /// Keeps the row's text as a held operation, in its lane if that much can be read.
+    fn hold_invalid(&mut self, owner: &Owner, row: &SourceRow, error: &Error) -> Result<()> {
+        #[derive(Default, Deserialize)]
+        struct Names {
+            subject: Option<String>,
+            lane: Option<String>,
+        }
+        let names: Names = serde_json::from_str(&row.operation).unwrap_or_default();
+        let usable = |name: Option<String>| name.filter(|name| check_name("name", name).is_ok());
+        let mut held = Operation::kind("invalid-source-row").body(row.operation.as_bytes());
+        (held.subject, held.lane) = (usable(names.subject), usable(names.lane));
+        held.spec.invalid =
+            Some(format!("the source's row {:?} is invalid: {error}", shorten(&row.id, 60)));
+        let mut held = held.seal()?;
+        // The digest must not depend on the cause, which may differ when the row is collected again.
+        let digest = Sha256::new()
+            .chain_update(&row.id)
+            .chain_update([0])
+            .chain_update(&row.operation)
+            .finalize();
+        held.digest.copy_from_slice(&digest[..16]);
+
+        held.operation.id = Some(row.id.clone());
+        if !key::is_valid(&row.id) || self.already_stored(owner, &held).is_err() {
+            held.operation.id = Some(format!("source-{}", hex(&held.digest)));
+        }
+        self.enqueue(owner, &held).map(drop)
+    }
+}

@@ -1,0 +1,157 @@
+//! Settling: recording what an attempt met. A result counts only while its claim stands.
+
+use std::sync::Arc;
+
+use super::claim::{Claim, Plan, because};
+use super::gate::Gate;
+use super::phase::Phase;
+use super::row::Row;
+use super::txn::Txn;
+use crate::clock::millis;
+use crate::error::Result;
+use crate::outcome::{Evidence, Outcome};
+use crate::state::{OutcomeKind, State};
+
+#[derive(Clone)]
+pub(crate) struct Settlement {
+    pub(crate) claim: Arc<Claim>,
+    pub(crate) outcome: Outcome,
+    /// Milliseconds.
+    pub(crate) took: i64,
+    /// False for the rest of a batch that failed as a whole: that is one failure, not many.
+    pub(crate) tells_of_server: bool,
+}
+
+impl Txn<'_> {
+    /// Answers the operation's new state, or `None` if the result came too late.
+    pub(super) fn settle(
+        &mut self,
+        settlement: &Settlement,
+        gate: &mut Gate,
+        plan: &Plan,
+    ) -> Result<Option<State>> {
+        let Settlement { claim, outcome, took, .. } = settlement;
+        let row = self.try_row(claim.row.seq)?.filter(|row| {
+            (row.phase, row.account, row.claim)
+                == (Phase::Sending, claim.row.account, claim.row.claim)
+        });
+        let Some(mut row) = row else { return Ok(None) };
+        self.tell_gate(settlement, gate, plan)?;
+        self.remember(&mut row, outcome, *took)?;
+        if outcome.kind == OutcomeKind::Delivered {
+            self.put_reply(row.seq, outcome.reply.as_ref())?;
+            self.end(&mut row, Phase::Delivered)?;
+        } else {
+            self.fail(&mut row, settlement, plan)?;
+        }
+        Ok(Some(row.phase.state()))
+    }
+
+    fn fail(&mut self, row: &mut Row, settlement: &Settlement, plan: &Plan) -> Result<()> {
+        use OutcomeKind::*;
+        let Settlement { claim, outcome, took, .. } = settlement;
+        let applied = matches!(outcome.kind, Maybe | Cancelled | Expired);
+        if !applied && (claim.repeat_age.is_none() || outcome.evidence == Evidence::NeverApplied) {
+            row.mark = None;
+        }
+        row.guarded |= outcome.evidence == Evidence::InFlight;
+        row.conflicts += u32::from(outcome.evidence == Evidence::StillRunning);
+        let spends = matches!(outcome.kind, Retry | Maybe);
+        if spends {
+            row.spent = row.spent.saturating_add(1);
+            row.failing += took;
+        }
+        if outcome.kind == Skipped {
+            row.attempts = row.attempts.saturating_sub(1);
+        }
+
+        let retry = &claim.settings.retry;
+        let risk = self.replay_risk(row, &claim.settings, plan).filter(|_| applied);
+        let hold = match outcome.kind {
+            Conflict => Some(Phase::Conflict),
+            Rejected => Some(Phase::Rejected),
+            Expired => Some(Phase::OutcomeUnknown),
+            _ if risk.is_some() => Some(Phase::OutcomeUnknown),
+            _ if !spends => None,
+            _ if retry.max_attempts.is_some_and(|most| row.spent >= most) => {
+                Some(Phase::TooManyAttempts)
+            }
+            _ if row.failing >= millis(retry.max_age.0) => Some(Phase::TooOld),
+            _ => None,
+        };
+        let backs_off = hold.is_none() && (spends || outcome.kind == Unreachable);
+        let backoff =
+            if backs_off { retry.pick(row.attempts, self.host.random.fraction()) } else { 0 };
+        let pause = outcome.retry_after.filter(|_| spends || backs_off).map(millis);
+        let wait = backoff.max(pause.unwrap_or(0));
+        row.wait_until = if wait == 0 { 0 } else { self.now.at + wait };
+        row.wait_phase = match pause {
+            Some(_) => Phase::RetryAfter,
+            None if lacked_network(outcome) => Phase::Unreachable,
+            None => Phase::Backoff,
+        };
+        if spends {
+            // Only planned waits count as failing: the device may be off or offline beyond them.
+            row.failing += wait;
+        }
+
+        if let Some(phase) = hold {
+            self.put_reply(row.seq, outcome.reply.as_ref())?;
+            let risk = risk.filter(|_| outcome.kind != Expired);
+            let cause =
+                risk.map_or_else(|| outcome.cause.clone(), |risk| because(&outcome.cause, risk));
+            return self.hold(row, phase, cause);
+        }
+        self.requeue(row)?;
+        if matches!(outcome.kind, Skipped | Cancelled) || !settlement.tells_of_server {
+            return Ok(());
+        }
+        self.report_failure("attempt-failed", row)
+    }
+
+    fn tell_gate(&mut self, settlement: &Settlement, gate: &mut Gate, plan: &Plan) -> Result<()> {
+        use OutcomeKind::*;
+        let Settlement { claim, outcome, tells_of_server, .. } = settlement;
+        let (now, random) = (self.now.at, &self.host.random);
+        let backoff = claim.endpoint.as_ref().and_then(|endpoint| endpoint.promises.retry.as_ref());
+        let next_probe =
+            |failures| now + backoff.unwrap_or(&plan.retry).pick(failures, random.fraction());
+        self.change_gate(gate, |state| {
+            if claim.probe.is_some() {
+                state.probe_returned();
+            }
+            if let Some(pause) =
+                outcome.retry_after.filter(|_| outcome.evidence == Evidence::ServerBusy)
+            {
+                state.closed_until = state.closed_until.max(now + millis(pause));
+            }
+            match outcome.kind {
+                _ if !tells_of_server => {}
+                Delivered | Conflict | Rejected | Expired => state.answered(),
+                Maybe if outcome.evidence == Evidence::InFlight => state.answered(),
+                Unreachable | Retry | Maybe => {
+                    state.unreachable = lacked_network(outcome);
+                    state.failed(claim.row.seq, claim.probe, next_probe);
+                }
+                Unauthorized | Cancelled | Skipped => {}
+            }
+        })
+    }
+
+    /// Takes back an operation whose lease has run out. Its mark stays.
+    pub(super) fn recover(&mut self, seq: i64) -> Result<()> {
+        let mut row = self.row(seq)?;
+        let outcome = Outcome::maybe("the attempt's process died or froze");
+        let took = row.wait_until - row.claimed_at;
+        self.remember(&mut row, &outcome, took)?;
+        (row.spent, row.wait_until) = (row.spent.saturating_add(1), 0);
+        self.requeue(&mut row)?;
+        self.report_failure("attempt-failed", &row)
+    }
+}
+
+/// Whether a better network could have changed the outcome.
+fn lacked_network(outcome: &Outcome) -> bool {
+    outcome.kind == OutcomeKind::Unreachable
+        || (outcome.kind == OutcomeKind::Maybe && outcome.reply.is_none())
+}

@@ -1,0 +1,120 @@
+//! The store's own timeline, which only moves forward, whatever is done to the device's clock.
+//!
+//! Within one boot it follows the uptime. Across a reboot it moves by what the wall clock claims,
+//! and by no less than the new uptime. One stored row anchors it, so all processes agree.
+
+use std::time::{Duration, SystemTime};
+
+use rusqlite::{Connection, OptionalExtension as _, params};
+
+use crate::clock::{Moment, date, epoch_millis, millis, span};
+use crate::error::Result;
+
+/// The anchor is rewritten when it is this old, so a reboot loses no more than this.
+const ANCHOR_AGE: i64 = 1000;
+/// A wall clock that is behind by less than this is drifting, not wrong.
+const DRIFT: i64 = 60_000;
+
+/// The time of one transaction.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Now {
+    pub(crate) at: i64,
+    pub(crate) wall: i64,
+    uptime: i64,
+    boot: Option<i64>,
+    /// How much of `at` rests on the wall clock's word alone.
+    leap: i64,
+    /// The last reboot after which the wall clock was behind, hiding how long the device was off.
+    pub(crate) blind_at: Option<i64>,
+    anchor: Anchor,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Anchor {
+    Fresh,
+    Stale,
+    /// Missing, or from another boot.
+    Broken,
+}
+
+/// When something happened, by both clocks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Stamp {
+    pub(crate) at: i64,
+    pub(crate) wall: i64,
+}
+
+impl Now {
+    /// The time as it was last stored.
+    pub(super) fn stored(db: &Connection) -> Result<Option<Self>> {
+        let sql = "SELECT at, wall, uptime, boot, leap, blind_at FROM sendoff_clock";
+        let read = db.prepare_cached(sql)?.query_row([], |row| {
+            let (at, wall, uptime, boot, leap, blind_at) = row.try_into()?;
+            Ok(Self { at, wall, uptime, boot, leap, blind_at, anchor: Anchor::Fresh })
+        });
+        Ok(read.optional()?)
+    }
+
+    /// `clock` is read after the anchor, so that it cannot be behind another process's reading.
+    pub(super) fn read(db: &Connection, clock: impl FnOnce() -> Moment) -> Result<Self> {
+        let last = Self::stored(db)?;
+        let moment = clock();
+        let (wall, uptime) = (epoch_millis(moment.wall), millis(moment.uptime));
+        let boot = moment.boot.map(u64::cast_signed);
+        let first =
+            Self { at: 0, wall, uptime, boot, leap: 0, blind_at: None, anchor: Anchor::Broken };
+        let Some(last) = last else { return Ok(first) };
+
+        let rebooted = uptime < last.uptime || boot.zip(last.boot).is_some_and(|(a, b)| a != b);
+        if !rebooted {
+            let passed = uptime - last.uptime;
+            let anchor = if passed < ANCHOR_AGE { Anchor::Fresh } else { Anchor::Stale };
+            return Ok(Self { at: last.at + passed, wall, uptime, boot, anchor, ..last });
+        }
+        let claimed = wall - last.wall;
+        let leap = millis(span(claimed - uptime));
+        let at = last.at + uptime + leap;
+        let blind_at = if claimed < uptime - DRIFT { Some(at) } else { last.blind_at };
+        Ok(Self { at, leap: last.leap + leap, blind_at, ..first })
+    }
+
+    /// Stores the anchor if need be. An idle transaction writes nothing.
+    pub(super) fn keep(&self, db: &Connection, has_written: bool) -> Result<()> {
+        if self.anchor == Anchor::Broken || (self.anchor == Anchor::Stale && has_written) {
+            let Self { at, wall, uptime, boot, leap, blind_at, .. } = self;
+            db.prepare_cached("INSERT OR REPLACE INTO sendoff_clock VALUES (1, ?, ?, ?, ?, ?, ?)")?
+                .execute(params![at, wall, uptime, boot, leap, blind_at])?;
+        }
+        Ok(())
+    }
+
+    pub(crate) fn stamp(&self) -> Stamp {
+        Stamp { at: self.at, wall: self.wall }
+    }
+
+    /// Time that has certainly passed.
+    pub(super) fn proven(&self) -> i64 {
+        self.at - self.leap
+    }
+
+    /// The age of `then` by whichever clock makes it older.
+    pub(crate) fn age(&self, then: Stamp) -> i64 {
+        (self.at - then.at).max(self.wall - then.wall).max(0)
+    }
+
+    /// Whether `then` may be older than either clock shows.
+    pub(super) fn is_blind_to(&self, then: Stamp) -> bool {
+        let wall_is_behind = self.wall - then.wall < self.at - then.at - DRIFT;
+        wall_is_behind && self.blind_at.is_some_and(|blind_at| then.at <= blind_at)
+    }
+
+    /// The uptime at which the timeline reaches `at`.
+    pub(crate) fn uptime_at(&self, at: i64) -> Duration {
+        span(self.uptime + (at - self.at))
+    }
+
+    /// The date on which the timeline reaches `at`, by the wall clock as it stands.
+    pub(crate) fn date_at(&self, at: i64) -> SystemTime {
+        date(self.wall + (at - self.at))
+    }
+}

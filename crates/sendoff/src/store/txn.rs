@@ -1,0 +1,194 @@
+//! One transaction: a connection, the time, and what is to happen once it commits.
+//!
+//! Every transition is a synchronous method of [`Txn`], in a file of its own.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use rusqlite::types::FromSql;
+use rusqlite::{Connection, OptionalExtension as _, Params};
+
+use super::phase::Phase;
+use super::timeline::Now;
+use crate::conditions::Conditions;
+use crate::error::Result;
+use crate::host::Host;
+use crate::report::{ErrorReport, Measure};
+use crate::wake::Wake;
+
+pub(crate) struct Txn<'a> {
+    pub(super) db: &'a Connection,
+    pub(crate) host: &'a Host,
+    pub(crate) now: Now,
+    pub(super) pending: Pending,
+    pub(crate) effects: Effects,
+}
+
+/// Counts that are written once per transaction instead of once per operation.
+#[derive(Clone, Default)]
+pub(super) struct Pending {
+    tallies: BTreeMap<(i64, Phase, i64), i64>,
+    last_receipts: BTreeMap<i64, i64>,
+    /// Accounts with receipts that their callbacks have not seen.
+    pub(super) unconfirmed: BTreeSet<i64>,
+}
+
+/// What is told to the host after the commit, and never without it.
+#[derive(Clone, Default)]
+pub(crate) struct Effects {
+    /// How many statements changed something.
+    pub(super) writes: u64,
+    measures: BTreeMap<Measure, u64>,
+    pub(super) reports: Vec<ErrorReport>,
+    /// By account, needs and whether it is immediate; with whether to insist.
+    pub(super) wakes: BTreeMap<(String, Conditions, bool), (Wake, bool)>,
+}
+
+impl Effects {
+    pub(super) fn publish(self, host: &Host) {
+        self.measures.into_iter().for_each(|(measure, times)| measure.record(times));
+        self.reports.into_iter().for_each(|report| host.report(report));
+        if let Some(scheduler) = &host.scheduler {
+            for (wake, insist) in self.wakes.into_values() {
+                scheduler.ask(&wake, insist, host.uptime());
+            }
+        }
+    }
+}
+
+impl<'a> Txn<'a> {
+    /// Wraps a transaction that has begun.
+    pub(super) fn new(db: &'a Connection, host: &'a Host) -> Result<Self> {
+        let now = Now::read(db, || host.clock.now())?;
+        Ok(Self { db, host, now, pending: Pending::default(), effects: Effects::default() })
+    }
+
+    /// Writes what is pending. The caller commits, and then publishes the effects.
+    pub(super) fn finish(mut self) -> Result<Effects> {
+        self.flush()?;
+        self.now.keep(self.db, self.effects.writes > 0)?;
+        Ok(self.effects)
+    }
+
+    /// Runs `work` so that, if it fails, none of it has happened.
+    pub(super) fn atomically<T>(&mut self, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        let before = (self.pending.clone(), self.effects.clone());
+        command(self.db, "SAVEPOINT sendoff")?;
+        let answer = work(self);
+        // A full disk or an I/O error may have rolled the whole transaction back already.
+        if self.db.is_autocommit() {
+            return answer.and_then(|_| Err(super::rolled_back()));
+        }
+        if answer.is_err() {
+            (self.pending, self.effects) = before;
+            command(self.db, "ROLLBACK TO sendoff")?;
+        }
+        command(self.db, "RELEASE sendoff")?;
+        answer
+    }
+
+    /// Runs a statement, and answers how many rows it changed.
+    pub(crate) fn execute(&mut self, sql: &str, values: impl Params) -> Result<usize> {
+        let changed = self.db.prepare_cached(sql)?.execute(values)?;
+        self.effects.writes += u64::from(changed > 0);
+        Ok(changed)
+    }
+
+    pub(crate) fn first<T>(
+        &self,
+        sql: &str,
+        values: impl Params,
+        read: impl FnOnce(&rusqlite::Row<'_>) -> rusqlite::Result<T>,
+    ) -> Result<Option<T>> {
+        Ok(self.db.prepare_cached(sql)?.query_row(values, read).optional()?)
+    }
+
+    /// The first column of the first row.
+    pub(crate) fn value<T: FromSql>(&self, sql: &str, values: impl Params) -> Result<Option<T>> {
+        Ok(self.first(sql, values, |row| row.get::<_, Option<T>>(0))?.flatten())
+    }
+
+    pub(crate) fn all<T>(
+        &self,
+        sql: &str,
+        values: impl Params,
+        read: impl FnMut(&rusqlite::Row<'_>) -> rusqlite::Result<T>,
+    ) -> Result<Vec<T>> {
+        self.some(sql, values, usize::MAX, read)
+    }
+
+    /// The first `limit` rows. A bound `LIMIT` would make SQLite plan the statement at each call.
+    pub(crate) fn some<T>(
+        &self,
+        sql: &str,
+        values: impl Params,
+        limit: usize,
+        read: impl FnMut(&rusqlite::Row<'_>) -> rusqlite::Result<T>,
+    ) -> Result<Vec<T>> {
+        let mut statement = self.db.prepare_cached(sql)?;
+        let rows = statement.query_map(values, read)?;
+        Ok(rows.take(limit).collect::<rusqlite::Result<_>>()?)
+    }
+
+    pub(crate) fn meta(&self, name: &str) -> Result<Option<String>> {
+        self.value("SELECT value FROM sendoff_meta WHERE name = ?", [name])
+    }
+
+    pub(crate) fn set_meta(&mut self, name: &str, value: &str) -> Result<()> {
+        self.execute("INSERT OR REPLACE INTO sendoff_meta VALUES (?, ?)", [name, value]).map(drop)
+    }
+
+    pub(super) fn measure(&mut self, measure: Measure) {
+        *self.effects.measures.entry(measure).or_default() += 1;
+    }
+
+    pub(crate) fn report(&mut self, report: ErrorReport) {
+        self.effects.reports.push(report);
+    }
+
+    pub(super) fn tally(&mut self, account: i64, phase: Phase, bucket: i64, change: i64) {
+        let bucket = if phase.is_ended() { 0 } else { bucket };
+        *self.pending.tallies.entry((account, phase, bucket)).or_default() += change;
+    }
+
+    pub(super) fn next_receipt(&mut self, account: i64) -> Result<i64> {
+        let last = match self.pending.last_receipts.get(&account) {
+            Some(last) => *last,
+            None => {
+                let sql = "SELECT last_receipt FROM sendoff_accounts WHERE id = ?";
+                self.value(sql, [account])?.unwrap_or_default()
+            }
+        };
+        self.pending.last_receipts.insert(account, last + 1);
+        self.pending.unconfirmed.insert(account);
+        Ok(last + 1)
+    }
+
+    /// Writes the pending counts. Whatever reads them calls this first.
+    pub(super) fn flush(&mut self) -> Result<()> {
+        for ((account, phase, bucket), change) in std::mem::take(&mut self.pending.tallies) {
+            if change != 0 {
+                let sql = "INSERT INTO sendoff_tallies VALUES (?1, ?2, ?3, ?4)
+                    ON CONFLICT (account, phase, bucket) DO UPDATE SET total = total + ?4";
+                self.execute(sql, [account, phase.code(), bucket, change])?;
+            }
+            if change < 0 {
+                let sql = "DELETE FROM sendoff_tallies
+                    WHERE account = ? AND phase = ? AND bucket = ? AND total = 0";
+                self.execute(sql, [account, phase.code(), bucket])?;
+            }
+        }
+        for (account, last) in std::mem::take(&mut self.pending.last_receipts) {
+            self.execute(
+                "UPDATE sendoff_accounts SET last_receipt = ? WHERE id = ?",
+                [last, account],
+            )?;
+        }
+        Ok(())
+    }
+}
+
+/// Runs `BEGIN`, `COMMIT` or the like.
+pub(super) fn command(db: &Connection, sql: &str) -> Result<()> {
+    db.prepare_cached(sql)?.execute([])?;
+    Ok(())
+}

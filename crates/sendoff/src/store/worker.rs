@@ -1,0 +1,172 @@
+//! Runs jobs against one connection: writes in groups that share a commit, reads one by one.
+
+use std::sync::Arc;
+use std::sync::mpsc::{Receiver, RecvTimeoutError};
+use std::time::{Duration, Instant};
+
+use rusqlite::Connection;
+use tokio::sync::oneshot;
+
+use super::txn::{Txn, command};
+use crate::error::{Error, Result};
+use crate::guard::shielded;
+use crate::host::Host;
+
+/// The most jobs that share one commit.
+const GROUP: usize = 1024;
+
+/// How a job may fail.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Mode {
+    Read,
+    /// It gets a savepoint, so it may fail at any point.
+    Write,
+    /// It refuses only before it has written anything that matters, and so needs no savepoint.
+    Checked,
+}
+
+pub(super) trait Job: Send {
+    fn mode(&self) -> Mode;
+    /// An error ends the whole group.
+    fn run(&mut self, txn: &mut Txn<'_>) -> Result<()>;
+    fn answer(self: Box<Self>, commit: Result<()>);
+}
+
+pub(super) struct Call<F, T> {
+    pub(super) mode: Mode,
+    pub(super) work: Option<F>,
+    pub(super) result: Option<Result<T>>,
+    pub(super) caller: oneshot::Sender<Result<T>>,
+}
+
+impl<F, T> Job for Call<F, T>
+where
+    F: FnOnce(&mut Txn<'_>) -> Result<T> + Send,
+    T: Send,
+{
+    fn mode(&self) -> Mode {
+        self.mode
+    }
+
+    fn run(&mut self, txn: &mut Txn<'_>) -> Result<()> {
+        let Some(work) = self.work.take() else { return Ok(()) };
+        let result = if self.mode == Mode::Write { txn.atomically(work) } else { work(txn) };
+        match result {
+            Err(error)
+                if !error.is_refusal() && (self.mode != Mode::Write || txn.db.is_autocommit()) =>
+            {
+                Err(error)
+            }
+            result => {
+                self.result = Some(result);
+                Ok(())
+            }
+        }
+    }
+
+    fn answer(self: Box<Self>, commit: Result<()>) {
+        let Self { result, caller, .. } = *self;
+        let result = commit.and_then(|()| result.unwrap_or_else(|| Err(super::rolled_back())));
+        // A caller that has gone needs no answer.
+        let _ = caller.send(result);
+    }
+}
+
+pub(super) enum Message {
+    Job(Box<dyn Job>),
+    /// Closes the connection, and then drops the sender.
+    Close(oneshot::Sender<()>),
+}
+
+pub(super) struct Worker {
+    pub(super) db: Connection,
+    pub(super) host: Arc<Host>,
+}
+
+impl Worker {
+    /// Runs `first` and whatever `more` gives in one transaction, and answers them all.
+    pub(super) fn run_group(
+        &self,
+        first: Box<dyn Job>,
+        more: impl FnMut() -> Option<Box<dyn Job>>,
+    ) {
+        let mut jobs = vec![first];
+        let commit = shielded(|| self.transact(&mut jobs, more));
+        let commit = commit.unwrap_or_else(|| Err(super::rolled_back()));
+        if !self.db.is_autocommit() {
+            // If even this fails, the next BEGIN reports it.
+            let _ = command(&self.db, "ROLLBACK");
+        }
+        jobs.into_iter().for_each(|job| job.answer(commit.clone()));
+    }
+
+    fn transact(
+        &self,
+        jobs: &mut Vec<Box<dyn Job>>,
+        mut more: impl FnMut() -> Option<Box<dyn Job>>,
+    ) -> Result<()> {
+        let writes = jobs.iter().any(|job| job.mode() != Mode::Read);
+        command(&self.db, if writes { "BEGIN IMMEDIATE" } else { "BEGIN" })?;
+        let mut txn = Txn::new(&self.db, &self.host)?;
+        let (mut done, mut changes) = (0, 0);
+        while let Some(job) = jobs.get_mut(done) {
+            let before = txn.effects.writes;
+            job.run(&mut txn)?;
+            changes += u64::from(txn.effects.writes > before);
+            done += 1;
+            if writes && done < GROUP {
+                jobs.extend(more());
+            }
+        }
+        if !writes {
+            return command(&self.db, "COMMIT");
+        }
+        txn.confirm_receipts()?;
+        let effects = txn.finish()?;
+        command(&self.db, "COMMIT")?;
+        self.host.signal(changes);
+        effects.publish(&self.host);
+        Ok(())
+    }
+
+    /// Serves until it is closed or its outbox is dropped. With `poll`, it also looks that often
+    /// for commits of other connections.
+    pub(super) fn serve(self, inbox: &Receiver<Message>, poll: Option<Duration>) {
+        let mut version = self.data_version();
+        let mut looked = Instant::now();
+        let mut closing = None;
+        while closing.is_none() {
+            let message = match poll {
+                Some(every) => inbox.recv_timeout(every.saturating_sub(looked.elapsed())),
+                None => inbox.recv().map_err(RecvTimeoutError::from),
+            };
+            match message {
+                Ok(Message::Job(job)) => self.run_group(job, || match inbox.try_recv().ok()? {
+                    Message::Job(job) => Some(job),
+                    Message::Close(done) => {
+                        closing = Some(done);
+                        None
+                    }
+                }),
+                Ok(Message::Close(done)) => closing = Some(done),
+                Err(RecvTimeoutError::Timeout) => {}
+                Err(RecvTimeoutError::Disconnected) => return,
+            }
+            if poll.is_some_and(|every| looked.elapsed() >= every) {
+                let before = std::mem::replace(&mut version, self.data_version());
+                self.host.signal(u64::from(before != version));
+                looked = Instant::now();
+            }
+        }
+        drop(self);
+    }
+
+    fn data_version(&self) -> Option<i64> {
+        let mut statement = self.db.prepare_cached("PRAGMA data_version").ok()?;
+        statement.query_row([], |row| row.get(0)).ok()
+    }
+}
+
+pub(super) fn cannot_start(error: &std::io::Error) -> Error {
+    Error::new(crate::ErrorKind::Io, format!("cannot start the store's thread: {error}"))
+}

@@ -1,0 +1,1 @@
+//! An offline notes app and its server.
