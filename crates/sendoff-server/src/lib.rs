@@ -65,3 +65,7 @@ pub use store::Store;
 pub use store::postgres::{PgTx, PostgresStore};
 pub use store::sqlite::{SqliteStore, Tx};
 pub use tenant::Tenant;
+
+#[cfg(all(doctest, feature = "postgres"))]
+#[doc = include_str!("../../../docs/server.md")]
+struct Guide;

@@ -65,7 +65,7 @@ async fn an_item_has_the_fingerprint_that_it_would_have_alone_also_when_nested()
     assert_eq!(got.statuses(), [201, 201, 404, 404, 404]);
     let alone = |path| app.call("POST", path, "write").key("/orgs/7/do?x=%20");
     assert!(alone("/orgs/7/do?x=%20").await.replayed());
-    alone("/orgs/8/do?x=%20").await.is_problem(422, "key-reused");
+    alone("/orgs/8/do?x=%20").await.refused(422, "key-reused");
     app.get("/orgs/7/sendoff/operations/%2Forgs%2F7%2Finbox%2Ft").await.is(200);
 }
 
@@ -94,7 +94,7 @@ async fn an_item_runs_as_the_batchs_tenant_with_the_batchs_credentials() {
     let bodies = [0, 1, 2].map(|at| got["results"][at]["body"].clone());
     assert_eq!(bodies, [r#"ann Some("ann")"#, r#"ann Some("7")"#, "ann None"]);
     app.get("/sendoff/operations/%2Fx-user").await.is(200);
-    app.batch([]).anonymous().await.is_problem(401, "unauthenticated");
+    app.batch([]).anonymous().await.refused(401, "unauthenticated");
 }
 
 #[tokio::test]
@@ -132,12 +132,12 @@ async fn a_later_item_sees_what_an_earlier_one_did() {
 async fn a_batch_over_a_limit_or_unreadable_is_refused_whole() {
     let limits = patient().batch_items(2).batch_bytes(500).body_bytes(6);
     let app = App::new().await.with(|layer| layer.limits(limits));
-    let many = app.batch(["/a", "/b", "/do"].map(to)).await.is_problem(413, "batch-too-large");
+    let many = app.batch(["/a", "/b", "/do"].map(to)).await.refused(413, "batch-too-large");
     assert_eq!(many.header("retry-after"), None);
-    app.batch([item("k", None, &"x".repeat(500))]).await.is_problem(413, "body-too-large");
-    app.call("POST", "/sendoff/batch", "{").await.is_problem(400, "request-invalid");
+    app.batch([item("k", None, &"x".repeat(500))]).await.refused(413, "body-too-large");
+    app.call("POST", "/sendoff/batch", "{").await.refused(400, "request-invalid");
     let form = app.batch([to("/do")]).header("origin", "null").header("content-type", "text/plain");
-    form.await.is_problem(400, "request-invalid");
+    form.await.refused(400, "request-invalid");
     assert_eq!(app.batch([item("k", None, "write; write")]).await.statuses(), [413]);
     assert_eq!(app.effects().await, 0);
 }

@@ -11,7 +11,7 @@ pub(crate) async fn still_serves_its_contents(app: &App) {
     assert!(again.replayed());
     assert_eq!(again.header("content-type"), Some("application/json"));
     assert_eq!(again.json(), json!({ "seq": 1 }));
-    post("first", b"Buy bread").await.is_problem(422, "key-reused");
+    post("first", b"Buy bread").await.refused(422, "key-reused");
     assert_eq!(post("third", b"").await.json(), json!({ "seq": 3 }));
     let items = app.get("/inbox/notes").await.json()["items"].take();
     assert_eq!(items[1], json!({ "seq": 2, "key": "second", "body_base64": "/wA=" }));

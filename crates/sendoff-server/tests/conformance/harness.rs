@@ -234,7 +234,7 @@ impl Got {
     }
 
     #[track_caller]
-    pub(crate) fn is_problem(self, status: u16, name: &str) -> Self {
+    pub(crate) fn refused(self, status: u16, name: &str) -> Self {
         assert_eq!(self.header("content-type"), Some("application/problem+json"), "{self:?}");
         assert_eq!(self.json()["type"], format!("urn:sendoff:problem:{name}"), "{self:?}");
         assert_eq!(self.header("sendoff-rolled-back"), None);

@@ -31,14 +31,14 @@ async fn bodies_are_numbered_within_tenant_and_topic() {
     assert_eq!(numbers(&app, "after=1&limit=1").await, [2]);
     assert!(numbers(&app, &format!("after={}", u64::MAX)).await.is_empty());
     assert_eq!(app.get("/inbox/u").user("bob").await.json(), json!({ "items": [] }));
-    app.get("/inbox/t").anonymous().await.is_problem(401, "unauthenticated");
+    app.get("/inbox/t").anonymous().await.refused(401, "unauthenticated");
 }
 
 #[tokio::test]
 async fn a_bad_topic_or_range_is_refused_with_its_cause() {
     let app = App::new().await;
     for (path, cause) in [("t?after=-1", "after"), ("t?limit=x", "limit"), ("a%00", "control")] {
-        let got = app.get(&format!("/inbox/{path}")).await.is_problem(400, "request-invalid");
+        let got = app.get(&format!("/inbox/{path}")).await.refused(400, "request-invalid");
         assert!(got.text.contains(cause), "{got:?}");
     }
     app.call("POST", &format!("/inbox/{}", "t".repeat(256)), "").key("k").await.is(400);

@@ -44,16 +44,16 @@ async fn quoted_and_bare_forms_name_one_key_and_each_is_echoed() {
 #[tokio::test]
 async fn a_missing_or_malformed_key_is_refused() {
     let app = App::new().await;
-    app.call("POST", "/do", "write").await.is_problem(400, "key-missing");
+    app.call("POST", "/do", "write").await.refused(400, "key-missing");
     let long = "k".repeat(256);
     for key in ["", "\"\"", "a b", "a,b", "a\"b", "\"open", r#""\n""#, "\"a\", \"b\"", "é", &long]
     {
-        let got = app.write(key, "write").await.is_problem(400, "key-malformed");
+        let got = app.write(key, "write").await.refused(400, "key-malformed");
         assert_eq!(got.header("idempotency-key"), None);
     }
     let mut twice = app.write("a", "write");
     twice.1.headers_mut().append("idempotency-key", "a".parse().unwrap());
-    twice.await.is_problem(400, "key-malformed");
+    twice.await.refused(400, "key-malformed");
     assert_eq!(app.stage.runs.load(SeqCst), 0);
 }
 
@@ -67,13 +67,13 @@ async fn a_stored_key_serves_only_its_own_request_and_user() {
         ("POST", "/do?x", "write"),
         ("PUT", "/do", "write"),
     ] {
-        let got = app.call(method, path, body).key("k").await.is_problem(422, "key-reused");
+        let got = app.call(method, path, body).key("k").await.refused(422, "key-reused");
         assert_eq!(got.header("idempotency-key"), Some("k"));
     }
     let other = app.write("k", "write").user("bob").await.is(201);
     assert!(!other.replayed() && other.text != first.text);
-    app.write("k", "write").anonymous().await.is_problem(401, "unauthenticated");
-    app.write("k", "write").user("").await.is_problem(401, "unauthenticated");
+    app.write("k", "write").anonymous().await.refused(401, "unauthenticated");
+    app.write("k", "write").user("").await.refused(401, "unauthenticated");
     assert_eq!(app.effects().await, 2);
 }
 
@@ -84,7 +84,7 @@ async fn a_retry_that_overlaps_an_abandoned_attempt_later_gets_its_reply() {
         let first = app.start("k", script).await;
         first.abort();
         assert!(first.await.unwrap_err().is_cancelled());
-        let overlap = app.write("k", script).await.is_problem(409, "in-flight");
+        let overlap = app.write("k", script).await.refused(409, "in-flight");
         assert_eq!(overlap.header("retry-after"), Some("1"));
         app.resume();
         app.committed("k").await;
@@ -119,9 +119,9 @@ async fn the_lookup_shows_a_key_to_its_own_tenant_only() {
         "headers": { "content-type": "text/plain; charset=utf-8" }, "body": "run 1",
     });
     assert_eq!(app.get(path).await.is(200).json(), expected);
-    app.get(path).user("bob").await.is_problem(404, "key-unknown");
-    app.get(path).anonymous().await.is_problem(401, "unauthenticated");
-    app.get("/sendoff/operations/%00").await.is_problem(404, "key-unknown");
+    app.get(path).user("bob").await.refused(404, "key-unknown");
+    app.get(path).anonymous().await.refused(401, "unauthenticated");
+    app.get("/sendoff/operations/%00").await.refused(404, "key-unknown");
 }
 
 #[tokio::test]
@@ -136,6 +136,6 @@ async fn a_route_that_is_wrapped_twice_runs_once() {
 async fn a_handler_outside_the_layer_fails_instead_of_writing() {
     let mut app = App::new().await;
     app.router = app.layer.mount(Router::new()).merge(app.routes());
-    app.write("k", "write").await.is_problem(500, "store-failed");
+    app.write("k", "write").await.refused(500, "store-failed");
     assert_eq!(app.effects().await, 0);
 }

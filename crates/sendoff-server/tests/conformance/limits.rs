@@ -15,7 +15,7 @@ async fn a_body_over_the_limit_is_refused_without_reading_on() {
     let app = App::new().await.with(|layer| layer.limits(patient().body_bytes(5)));
     let endless = Body::from_stream(stream::repeat(Ok::<_, Infallible>("x")));
     for body in [Body::from("write!"), endless] {
-        let got = app.call("POST", "/do", body).key("k").await.is_problem(413, "body-too-large");
+        let got = app.call("POST", "/do", body).key("k").await.refused(413, "body-too-large");
         assert_eq!((got.header("idempotency-key"), got.header("retry-after")), (Some("k"), None));
     }
     app.write("k", "write").await.is(201);
@@ -24,7 +24,7 @@ async fn a_body_over_the_limit_is_refused_without_reading_on() {
 #[tokio::test]
 async fn a_reply_over_the_limit_rolls_back() {
     let app = App::new().await.with(|layer| layer.limits(patient().reply_bytes(10)));
-    app.write("k", "write; bytes 11").await.is_problem(500, "reply-too-large");
+    app.write("k", "write; bytes 11").await.refused(500, "reply-too-large");
     app.write("k", "write; bytes 10").await.is(201);
     assert_eq!(app.effects().await, 1);
 }
@@ -34,7 +34,7 @@ async fn a_handler_over_its_time_rolls_back() {
     let app = App::new().await;
     let hasty = app.with(|layer| layer.limits(patient().handler_time(Duration::from_millis(50))));
     for script in ["pause", "write; pause"] {
-        let got = hasty.write("k", script).await.is_problem(503, "handler-timeout");
+        let got = hasty.write("k", script).await.refused(503, "handler-timeout");
         assert_eq!(got.header("retry-after"), None);
     }
     app.write("k", "write").await.is(201);
@@ -45,11 +45,11 @@ async fn a_handler_over_its_time_rolls_back() {
 async fn a_tenant_at_its_limit_is_refused_and_no_other_is() {
     let app = App::new().await.with(|layer| layer.limits(patient().requests_per_tenant(1)));
     let running = app.start("a", "pause").await;
-    let got = app.write("b", "write").await.is_problem(429, "too-many-requests");
+    let got = app.write("b", "write").await.refused(429, "too-many-requests");
     assert_eq!(got.header("retry-after"), Some("1"));
-    app.batch([]).await.is_problem(429, "too-many-requests");
+    app.batch([]).await.refused(429, "too-many-requests");
     let large = stalling_after("x".repeat(100_000));
-    app.call("POST", "/do", large).key("c").await.is_problem(429, "too-many-requests");
+    app.call("POST", "/do", large).key("c").await.refused(429, "too-many-requests");
     app.write("b", "write").user("bob").await.is(201);
     app.resume();
     running.await.unwrap().is(201);
@@ -78,8 +78,8 @@ async fn a_trickle_times_out_and_a_slow_link_does_not() {
     };
     tokio::time::pause();
     let trickle = app.call("POST", "/sendoff/batch", each_second(1));
-    trickle.await.is_problem(408, "body-incomplete");
+    trickle.await.refused(408, "body-incomplete");
     // It arrives whole, and only then turns out not to be a batch.
     let slow_link = app.call("POST", "/sendoff/batch", each_second(5000));
-    slow_link.await.is_problem(400, "request-invalid");
+    slow_link.await.refused(400, "request-invalid");
 }

@@ -80,7 +80,7 @@ async fn the_first_call_fixes_the_installations_secret() {
     app.bind("i/fcm", "T", 1).await.is(200);
     for (method, at) in [("PUT", "i/fcm"), ("DELETE", "i/fcm"), ("PUT", "i/apns")] {
         let other = json!({ "token": "U", "counter": 9, "secret": "other" });
-        app.push(method, at, other).await.is_problem(403, "secret-wrong");
+        app.push(method, at, other).await.refused(403, "secret-wrong");
     }
     let stored = "SELECT count(*) FROM sendoff_server_push WHERE length(secret_hash) = 32";
     assert_eq!(app.db.number(stored).await, 1);
@@ -99,11 +99,11 @@ async fn a_bad_registration_is_refused_with_its_cause() {
         (app.push("PUT", "i/fcm", json!({ "token": "T" })), "counter"),
         (app.push("DELETE", "i/fcm", json!({ "counter": 1, "secret": "" })), "secret is empty"),
     ] {
-        assert!(call.await.is_problem(400, "request-invalid").text.contains(cause), "{cause}");
+        assert!(call.await.refused(400, "request-invalid").text.contains(cause), "{cause}");
     }
-    app.bind("i/fcm", &"T".repeat(70_000), 1).await.is_problem(413, "body-too-large");
-    app.bind("i/fcm", "T", 1).anonymous().await.is_problem(401, "unauthenticated");
-    app.get("/push/channels").anonymous().await.is_problem(401, "unauthenticated");
+    app.bind("i/fcm", &"T".repeat(70_000), 1).await.refused(413, "body-too-large");
+    app.bind("i/fcm", "T", 1).anonymous().await.refused(401, "unauthenticated");
+    app.get("/push/channels").anonymous().await.refused(401, "unauthenticated");
 }
 
 #[tokio::test]

@@ -11,7 +11,7 @@ async fn a_device_that_returns_after_its_key_was_pruned_gets_no_second_effect() 
     app.set_clock(45 * DAY);
     assert!(app.write("k", "write").header("sendoff-age", 45 * DAY).await.replayed());
     assert_eq!(app.layer.prune().await.unwrap(), 1);
-    app.write("k", "write").header("sendoff-age", 45 * DAY).await.is_problem(410, "key-expired");
+    app.write("k", "write").header("sendoff-age", 45 * DAY).await.refused(410, "key-expired");
     let mut old = item("k", None, "write");
     old["age"] = json!(45 * DAY);
     assert_eq!(app.batch([old]).await.statuses(), [410]);
@@ -23,10 +23,10 @@ async fn a_device_that_returns_after_its_key_was_pruned_gets_no_second_effect() 
 async fn an_unknown_key_expires_exactly_at_the_retention() {
     let app = App::new().await;
     for age in [(30 * DAY).to_string(), "9".repeat(30)] {
-        app.write("k", "write").header("sendoff-age", age).await.is_problem(410, "key-expired");
+        app.write("k", "write").header("sendoff-age", age).await.refused(410, "key-expired");
     }
     for age in ["-5", "1.5", "soon", ""] {
-        app.write("k", "write").header("sendoff-age", age).await.is_problem(400, "request-invalid");
+        app.write("k", "write").header("sendoff-age", age).await.refused(400, "request-invalid");
     }
     app.write("k", "write").header("sendoff-age", 30 * DAY - 1).await.is(201);
 }
@@ -48,7 +48,7 @@ async fn raising_the_retention_does_not_vouch_for_keys_already_pruned() {
     let brief = app.with(|layer| layer.retention(Duration::from_secs(DAY)));
     assert_eq!(brief.layer.prune().await.unwrap(), 1);
     for age in [2 * DAY, 2 * DAY - 60] {
-        app.write("k", "write").header("sendoff-age", age).await.is_problem(410, "key-expired");
+        app.write("k", "write").header("sendoff-age", age).await.refused(410, "key-expired");
     }
     app.write("newer", "write").header("sendoff-age", DAY).await.is(201);
 }

@@ -32,7 +32,7 @@ async fn a_handler_cannot_set_the_layers_own_headers() {
 async fn a_panic_rolls_back_and_holds_up_no_one() {
     let app = App::new().await;
     for script in ["panic", "write; panic"] {
-        app.write("k", script).await.is_problem(500, "handler-failed");
+        app.write("k", script).await.refused(500, "handler-failed");
     }
     app.write("k", "write").await.is(201);
     assert_eq!(app.effects().await, 1);
@@ -83,7 +83,7 @@ async fn a_closed_store_answers_that_nothing_was_applied() {
     let app = App::new().await;
     app.store.check().await.unwrap();
     app.store.close().await;
-    app.write("k", "write").await.is_problem(503, "unavailable");
+    app.write("k", "write").await.refused(503, "unavailable");
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 4)]

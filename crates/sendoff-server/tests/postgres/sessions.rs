@@ -48,7 +48,7 @@ async fn a_connection_lost_during_the_commit_is_uncertain() {
         CREATE CONSTRAINT TRIGGER die AFTER INSERT ON effects
             DEFERRABLE INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION die()";
     app.db.execute(die_at_commit).await;
-    app.write("k", "write").await.is_problem(500, "commit-uncertain");
+    app.write("k", "write").await.refused(500, "commit-uncertain");
 }
 
 #[tokio::test]

@@ -50,7 +50,7 @@ async fn an_item_never_commits_after_its_lanes_lost_commit() {
 async fn a_handler_holds_the_writer_only_for_its_limit() {
     let app = App::new().await;
     let hasty = app.with(|layer| layer.limits(patient().writer_time(Duration::from_millis(50))));
-    hasty.write("k", "write; pause").await.is_problem(503, "handler-timeout");
+    hasty.write("k", "write; pause").await.refused(503, "handler-timeout");
     let endless =
         "WITH RECURSIVE c(n) AS (SELECT 1 UNION ALL SELECT n FROM c) SELECT max(n) FROM c";
     hasty.write("k", &format!("write; sql {endless}")).await.is(503);
