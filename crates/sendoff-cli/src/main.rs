@@ -1,24 +1,37 @@
 //! The `sendoff` command: reads the call, hands it to the module of that name, and turns the result
 //! into an exit code. Decisions about operations belong to the libraries.
 
+mod advice;
 mod completions;
+mod db;
 mod duration;
 mod exit;
+mod input;
 mod logs;
+mod look;
 mod output;
+mod queue;
+mod send;
 mod serve;
+mod signals;
+mod table;
 mod verify;
+mod words;
 
 use std::process::ExitCode;
 
 use clap::builder::NonEmptyStringValueParser;
 use clap::{Parser, Subcommand};
 
+use crate::db::Db;
+use crate::queue::{held, transfer};
+
 /// Queue a write; it reaches the server and takes effect once, or waits where you can see why.
 #[derive(Parser)]
 #[command(name = "sendoff", version, max_term_width = 100, after_help = EXAMPLE)]
 struct Cli {
-    /// The store: an SQLite file, or for `serve` also a postgres:// URL
+    /// The store: an SQLite file, or for `serve` also a postgres:// URL [default: sendoff/outbox.db in
+    /// your data folder]
     // A URL may hold a password, so help does not show what the variable is set to.
     #[arg(long, global = true, value_name = "FILE", env = "SENDOFF_DB", hide_env_values = true)]
     #[arg(value_parser = NonEmptyStringValueParser::new(), display_order = 900)]
@@ -30,21 +43,49 @@ struct Cli {
 
 const EXAMPLE: &str = "\
 Example:
-  sendoff verify http://localhost:8080/inbox/notes
+  sendoff add POST https://api.example.com/notes --json '{\"text\":\"Buy milk\"}' --dedupe-window 30d
+  sendoff run
+  sendoff status
 
 Exit 1 is an error and 2 a wrong call. Logs go to standard error; SENDOFF_LOG=debug shows more.";
 
 #[derive(Subcommand)]
 enum Command {
+    Add(queue::add::Args),
+    Import(transfer::Import),
+    Run(send::run::Args),
+    Status(look::status::Args),
+    List(look::list::Args),
+    Show(look::show::Args),
+    Receipts(look::receipts::Args),
+    Retry(held::Retry),
+    Resolve(held::Resolve),
+    Lookup(send::lookup::Args),
+    MarkDelivered(held::MarkDelivered),
+    Discard(held::Discard),
+    Export(transfer::Export),
     Serve(serve::Args),
     Verify(verify::Args),
     Completions(completions::Args),
 }
 
-async fn run(cli: Cli) -> anyhow::Result<ExitCode> {
+async fn run(db: &Db, command: Command) -> anyhow::Result<ExitCode> {
     logs::start()?;
-    match cli.command {
-        Command::Serve(args) => serve::run(cli.db, args).await,
+    match command {
+        Command::Add(args) => queue::add::run(db, args).await,
+        Command::Import(args) => transfer::import(db, args).await,
+        Command::Run(args) => send::run::run(db, args).await,
+        Command::Status(args) => look::status::run(db, args).await,
+        Command::List(args) => look::list::run(db, args).await,
+        Command::Show(args) => look::show::run(db, args).await,
+        Command::Receipts(args) => look::receipts::run(db, args).await,
+        Command::Retry(args) => held::retry(db, args).await,
+        Command::Resolve(args) => held::resolve(db, args).await,
+        Command::Lookup(args) => send::lookup::run(db, args).await,
+        Command::MarkDelivered(args) => held::mark_delivered(db, args).await,
+        Command::Discard(args) => held::discard(db, args).await,
+        Command::Export(args) => transfer::export(db, args).await,
+        Command::Serve(args) => serve::run(db.given().map(Into::into), args).await,
         Command::Verify(args) => verify::run(args).await,
         Command::Completions(args) => completions::run(args),
     }
@@ -52,7 +93,11 @@ async fn run(cli: Cli) -> anyhow::Result<ExitCode> {
 
 #[tokio::main]
 async fn main() -> ExitCode {
-    run(Cli::parse()).await.unwrap_or_else(exit::report)
+    let cli = Cli::parse();
+    let db = Db::new(cli.db);
+    let code = run(&db, cli.command).await.unwrap_or_else(exit::report);
+    db.close().await;
+    code
 }
 
 #[cfg(test)]

@@ -6,6 +6,38 @@
 
 use std::fmt::Display;
 use std::io::{self, Write};
+use std::sync::OnceLock;
+use std::time::Duration;
+
+use indicatif::{ProgressBar, ProgressStyle};
+
+/// The process's one progress bar, which steps aside for each note.
+static BAR: OnceLock<ProgressBar> = OnceLock::new();
+
+/// Shows a progress bar on standard error, until it is dropped.
+pub(crate) struct Progress(&'static ProgressBar);
+
+impl Progress {
+    pub(crate) fn on_terminal() -> Option<Self> {
+        let template = "{spinner} [{bar:24}] {human_pos}/{human_len} delivered  {wide_msg}";
+        let style = ProgressStyle::with_template(template).ok()?.progress_chars("=> ");
+        let bar = Some(ProgressBar::new(0).with_style(style)).filter(|bar| !bar.is_hidden())?;
+        bar.enable_steady_tick(Duration::from_millis(250));
+        Some(Self(BAR.get_or_init(|| bar)))
+    }
+
+    pub(crate) fn show(&self, done: u64, of: u64, rest: String) {
+        self.0.set_length(of);
+        self.0.set_position(done);
+        self.0.set_message(inert(&rest));
+    }
+}
+
+impl Drop for Progress {
+    fn drop(&mut self) {
+        self.0.finish_and_clear();
+    }
+}
 
 /// The reader of standard output has left. Passed up with `?`, it ends the command quietly, with 0.
 #[derive(Debug, thiserror::Error)]
@@ -27,7 +59,8 @@ pub(crate) fn line_if_open(text: impl Display) -> anyhow::Result<()> {
 
 /// Prints one line to standard error. If that fails, there is nowhere left to say so.
 pub(crate) fn note(text: impl Display) {
-    let _ = io::stderr().write_all(inert_line(text).as_bytes());
+    let write = || drop(io::stderr().write_all(inert_line(&text).as_bytes()));
+    BAR.get().map_or_else(write, |bar| bar.suspend(write));
 }
 
 /// `text` with every character that a terminal would act on escaped.

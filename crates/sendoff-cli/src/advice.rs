@@ -1,0 +1,73 @@
+//! What to do next, as commands that can be pasted into a shell. Whatever an id, account or path
+//! holds, it stays one argument.
+
+use sendoff::{OperationInfo, Outbox, Reason};
+
+use crate::db::{DEFAULT_ACCOUNT, Db};
+use crate::table::{Table, row};
+use crate::words;
+
+pub(crate) struct Advice<'a> {
+    db: Option<&'a str>,
+    several_accounts: bool,
+}
+
+fn quote(word: &str) -> String {
+    // Only a NUL cannot be quoted, and neither the store nor a command line holds one.
+    shlex::try_quote(word).map_or_else(|_| "''".into(), Into::into)
+}
+
+fn flag(name: &str, value: &str) -> String {
+    format!(" --{name}{}{}", if value.starts_with('-') { '=' } else { ' ' }, quote(value))
+}
+
+impl<'a> Advice<'a> {
+    pub(crate) async fn new(db: &'a Db, outbox: &Outbox) -> anyhow::Result<Self> {
+        Ok(Self { db: db.given(), several_accounts: outbox.accounts().await?.len() > 1 })
+    }
+
+    pub(crate) fn has_several_accounts(&self) -> bool {
+        self.several_accounts
+    }
+
+    /// `sendoff VERB`, on this store and account.
+    pub(crate) fn command(&self, verb: &str, account: Option<&str>) -> String {
+        let account = account.filter(|name| self.several_accounts || *name != DEFAULT_ACCOUNT);
+        let flags = [self.db.map(|db| flag("db", db)), account.map(|name| flag("account", name))];
+        format!("sendoff {verb}{}", flags.into_iter().flatten().collect::<String>())
+    }
+
+    fn about(&self, verb: &str, operation: &OperationInfo) -> String {
+        let escape = if operation.id.starts_with('-') { " --" } else { "" };
+        format!("{}{escape} {}", self.command(verb, Some(&operation.account)), quote(&operation.id))
+    }
+
+    /// Why a held operation is held, and its ways out.
+    pub(crate) fn ways_out(&self, operation: &OperationInfo) -> Vec<String> {
+        let Some(reason) = operation.reason else { return Vec::new() };
+        let way = |what: &str, verb: &str| row![format!("  {what}"), self.about(verb, operation)];
+        let mut ways = match reason {
+            Reason::OutcomeUnknown => vec![
+                way("ask the server", "lookup"),
+                way("if it arrived", "mark-delivered"),
+                way("if it did not", "retry"),
+            ],
+            Reason::DependencyFailed => vec![way("send it regardless", "retry")],
+            _ => vec![way("send it again", "retry")],
+        };
+        if matches!(reason, Reason::Rejected | Reason::Conflict) {
+            let resolve = self.about("resolve", operation) + " METHOD URL --json @FILE";
+            ways.push(row!["  send a corrected one", resolve]);
+        }
+        ways.push(way("give it up", "discard"));
+        let why = format!("{} is held: {}.", operation.id, words::meaning(reason).1);
+        [why].into_iter().chain(Table::default().lines(ways)).collect()
+    }
+
+    pub(crate) fn login(&self, account: &str) -> [String; 2] {
+        [
+            format!("The account {account} needs login. With a command that prints its token:"),
+            format!("  {} --token-command CMD", self.command("run", Some(account))),
+        ]
+    }
+}

@@ -1,0 +1,164 @@
+//! The client's store: where it is, what happens when it is not there, and closing it.
+
+use std::fs::{DirBuilder, File};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+use std::time::Duration;
+
+use anyhow::{Context, bail, ensure};
+use etcetera::BaseStrategy;
+use sendoff::{Account, Details, Outbox};
+use tempfile::TempDir;
+
+use crate::{exit, output};
+
+/// The account of an operation that names none.
+pub(crate) const DEFAULT_ACCOUNT: &str = "default";
+
+/// Another process's large import holds the write lock for minutes, and is no reason to fail.
+const BUSY_TIME: Duration = Duration::from_secs(3600);
+/// How often a command that stays looks for what other processes commit.
+const POLL: Duration = Duration::from_millis(200);
+/// Closing only tidies up, so it is not worth waiting for a store that someone else has locked.
+const CLOSE_TIME: Duration = Duration::from_secs(5);
+
+/// What to do when the store does not exist.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum IfMissing {
+    Create,
+    /// Say so, and create it: the command waits for what others will add.
+    Announce,
+    /// Say so, create nothing, and answer as an empty store would.
+    Empty,
+    Fail,
+}
+
+/// `--db`, and the store once a command has opened it.
+pub(crate) struct Db {
+    given: Option<String>,
+    opened: OnceLock<(Outbox, Option<TempDir>)>,
+}
+
+impl Db {
+    pub(crate) fn new(given: Option<String>) -> Self {
+        Self { given, opened: OnceLock::new() }
+    }
+
+    /// The path as the caller gave it, if they did.
+    pub(crate) fn given(&self) -> Option<&str> {
+        self.given.as_deref()
+    }
+
+    pub(crate) fn open(&self, if_missing: IfMissing) -> anyhow::Result<&Outbox> {
+        self.open_with(Outbox::builder(), if_missing)
+    }
+
+    /// Like [`open`](Self::open), for a command that must notice other processes' work.
+    pub(crate) fn follow(&self, if_missing: IfMissing) -> anyhow::Result<&Outbox> {
+        self.open_with(Outbox::builder().poll_other_processes(POLL), if_missing)
+    }
+
+    fn open_with(
+        &self,
+        builder: sendoff::Builder,
+        if_missing: IfMissing,
+    ) -> anyhow::Result<&Outbox> {
+        let (mut path, mut stand_in) = (self.path()?, None);
+        let shown = path.display().to_string();
+        ensure!(!path.is_dir(), "{shown} is a folder; --db takes a file");
+        if !path.try_exists().with_context(|| format!("cannot look for {shown}"))? {
+            match if_missing {
+                IfMissing::Fail => bail!("there is no store at {shown}"),
+                IfMissing::Empty => {
+                    output::note(format_args!("note: there is no store at {shown} yet"));
+                    let folder = TempDir::new().context("cannot make a temporary folder")?;
+                    path = stand_in.insert(folder).path().join("empty.db");
+                }
+                IfMissing::Create | IfMissing::Announce => drop(self.folder()?),
+            }
+            if if_missing == IfMissing::Announce {
+                output::note(format_args!("note: creating a new store at {shown}"));
+            }
+        }
+        let outbox = builder.busy_timeout(BUSY_TIME).open(path)?;
+        Ok(&self.opened.get_or_init(|| (outbox, stand_in)).0)
+    }
+
+    fn path(&self) -> anyhow::Result<PathBuf> {
+        match self.given() {
+            // The value is not quoted, as a URL may hold a password.
+            Some(given) if given.contains("://") => Err(exit::wrong_call(
+                "--db (or SENDOFF_DB) is a URL, which only `serve` takes; give an SQLite file",
+            )),
+            // Anchored, so that SQLite reads no special name such as `:memory:` into it.
+            Some(given) => Ok(std::path::absolute(given)?),
+            None => {
+                let folders = etcetera::base_strategy::choose_native_strategy()
+                    .context("there is no home folder to keep the store in; give --db FILE")?;
+                Ok(folders.data_dir().join("sendoff/outbox.db"))
+            }
+        }
+    }
+
+    /// The store's folder. The default one is made if need be, for this user's eyes only.
+    fn folder(&self) -> anyhow::Result<PathBuf> {
+        let folder = self.path()?.parent().unwrap_or(Path::new("/")).to_owned();
+        if self.given.is_none() {
+            let made = DirBuilder::new().recursive(true).mode(0o700).create(&folder);
+            made.with_context(|| format!("cannot make {}", folder.display()))?;
+        }
+        ensure!(folder.is_dir(), "the store's folder {} does not exist", folder.display());
+        Ok(folder)
+    }
+
+    /// A nameless file beside the store, since the system's temporary folder may be in memory.
+    pub(crate) fn spool(&self) -> anyhow::Result<File> {
+        let folder = self.folder()?;
+        tempfile::tempfile_in(&folder)
+            .with_context(|| format!("cannot make a temporary file in {}", folder.display()))
+    }
+
+    pub(crate) async fn close(self) {
+        if let Some((outbox, _stand_in)) = self.opened.into_inner() {
+            tokio::time::timeout(CLOSE_TIME, outbox.close()).await.ok();
+        }
+    }
+}
+
+/// `--account`, for a command that otherwise covers all accounts.
+#[derive(clap::Args)]
+pub(crate) struct Scope {
+    /// Only this account [default: all; an id that two accounts share needs it]
+    #[arg(long, value_name = "NAME")]
+    pub(crate) account: Option<String>,
+}
+
+impl Scope {
+    pub(crate) async fn accounts(&self, outbox: &Outbox) -> anyhow::Result<Vec<Account>> {
+        Ok(match &self.account {
+            Some(name) => vec![outbox.account(name)],
+            None => outbox.accounts().await?.iter().map(|name| outbox.account(name)).collect(),
+        })
+    }
+
+    /// The one operation with this id, and its account.
+    pub(crate) async fn find(
+        &self,
+        outbox: &Outbox,
+        id: &str,
+    ) -> anyhow::Result<(Account, Details)> {
+        let mut found = Vec::new();
+        for account in self.accounts(outbox).await? {
+            found.extend(account.get(id).await?.map(|details| (account, details)));
+        }
+        if found.len() > 1 {
+            let names: Vec<_> = found.iter().map(|(account, _)| account.name()).collect();
+            bail!("the accounts {} share the id {id:?}; give --account", names.join(", "));
+        }
+        found.pop().with_context(|| match &self.account {
+            Some(name) => format!("the account {name:?} has no operation {id:?}"),
+            None => format!("there is no operation {id:?}"),
+        })
+    }
+}

@@ -1,0 +1,41 @@
+//! `sendoff add`: stores one operation, and prints its id.
+
+use std::process::ExitCode;
+
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use sendoff::{IfQueued, Operation};
+
+use super::request::{Request, with};
+use crate::db::{DEFAULT_ACCOUNT, Db, IfMissing};
+use crate::output;
+
+/// Queue a write and print its id; `run` sends it
+#[derive(clap::Args)]
+#[command(after_help = "\
+Example:
+  sendoff add POST https://api.example.com/notes --json '{\"text\":\"Buy milk\"}' --dedupe-window 30d")]
+pub(crate) struct Args {
+    #[command(flatten)]
+    request: Request,
+    /// Whose write it is
+    #[arg(long, value_name = "NAME", default_value = DEFAULT_ACCOUNT)]
+    account: String,
+    /// Operations of one lane go one at a time, in order
+    #[arg(long, value_name = "NAME")]
+    lane: Option<String>,
+    /// Fold it with a queued, unsent operation of the same key
+    #[arg(long, value_name = "KEY", requires = "if_queued")]
+    unique: Option<String>,
+    /// Keep the queued one and print its id, or replace it
+    #[arg(long, value_name = "RULE", requires = "unique")]
+    #[arg(value_parser = PossibleValuesParser::new(["keep", "replace"]).try_map(|rule| rule.parse::<IfQueued>()))]
+    if_queued: Option<IfQueued>,
+}
+
+pub(crate) async fn run(db: &Db, args: Args) -> anyhow::Result<ExitCode> {
+    let new = with(args.request.into_operation()?, args.lane, Operation::lane);
+    let new = with(new, args.unique.zip(args.if_queued), |new, (key, rule)| new.unique(key, rule));
+    let account = db.open(IfMissing::Create)?.account(args.account);
+    output::line(account.enqueue(new).await.map_err(super::refused)?)?;
+    Ok(ExitCode::SUCCESS)
+}

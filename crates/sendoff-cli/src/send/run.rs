@@ -1,0 +1,114 @@
+//! `sendoff run`: one run of one account's runner.
+
+use std::convert::Infallible;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use clap::builder::RangedU64ValueParser;
+use sendoff::{Account, ErrorKind, RetryPolicy, State, Until};
+
+use super::{Connection, summary};
+use crate::db::{DEFAULT_ACCOUNT, Db, IfMissing};
+use crate::output::Progress;
+use crate::{duration, exit, signals, words};
+
+const DEFAULT_MAX_BACKOFF: Duration = Duration::from_secs(300);
+const REDRAW: Duration = Duration::from_millis(100);
+
+/// Send one account's operations, until none can make progress
+#[derive(clap::Args)]
+#[command(after_help = "\
+Example:
+  sendoff run --for 1m
+  sendoff run --follow --account alice --token-command 'cat token.txt'
+
+Exit 0: nothing is unfinished. 3: work is still waiting. 4: something is held or needs login.
+Starting a run signs the account in again. SIGINT and SIGTERM stop it, and lose nothing.")]
+pub(crate) struct Args {
+    /// Stay, and send what other processes add
+    #[arg(long)]
+    follow: bool,
+    /// Stop after this long
+    #[arg(long = "for", value_name = "DUR", value_parser = duration::parse)]
+    within: Option<Duration>,
+    /// Whose operations to send
+    #[arg(long, value_name = "NAME", default_value = DEFAULT_ACCOUNT)]
+    account: String,
+    /// End the backoffs that are running. Delays, and pauses that a server asked for, stay
+    #[arg(long)]
+    now: bool,
+    #[command(flatten)]
+    connection: Connection,
+    /// How many requests may be out at once
+    #[arg(long, value_name = "N", default_value_t = 8)]
+    #[arg(value_parser = RangedU64ValueParser::<usize>::new().range(1..=65_536))]
+    concurrency: usize,
+    /// How long others leave a claimed operation alone [default: 5s more than --timeout]
+    #[arg(long, value_name = "DUR", value_parser = duration::positive)]
+    lease: Option<Duration>,
+    /// The first wait after a failure; it doubles from there
+    #[arg(long, value_name = "DUR", default_value = "1s", value_parser = duration::parse)]
+    backoff: Duration,
+    /// The longest such wait; it does not shorten Retry-After [default: 5m, or --backoff if longer]
+    #[arg(long, value_name = "DUR", value_parser = duration::parse)]
+    max_backoff: Option<Duration>,
+    /// Send many operations in one request, to /sendoff/batch at their origin
+    #[arg(long)]
+    batch: bool,
+}
+
+pub(crate) async fn run(db: &Db, args: Args) -> anyhow::Result<ExitCode> {
+    if args.lease.is_some_and(|lease| lease <= args.connection.timeout) {
+        let timeout = humantime::format_duration(args.connection.timeout);
+        return Err(exit::wrong_call(format!("--lease must be longer than --timeout ({timeout})")));
+    }
+    let transport = args.connection.transport()?;
+    let outbox = db.follow(if args.follow { IfMissing::Announce } else { IfMissing::Empty })?;
+    let account = outbox.account(&args.account);
+    account.sign_in().await.map_err(refused)?;
+    if args.now {
+        account.send_now().await?;
+    }
+
+    let cap = args.max_backoff.unwrap_or(DEFAULT_MAX_BACKOFF.max(args.backoff));
+    let mut runner = args.connection.runner(&account, transport).concurrency(args.concurrency);
+    runner = runner.retry(RetryPolicy::exponential(args.backoff, cap));
+    runner = args.lease.into_iter().fold(runner, sendoff::Runner::lease);
+    runner = if args.batch { runner.batch() } else { runner };
+    // Up to here nothing is claimed, and a signal simply ends the process, even behind a lock.
+    let until = if args.follow { Until::stopped() } else { Until::drained() };
+    let until = args.within.into_iter().fold(until, Until::within).or_cancelled(signals::stop()?);
+
+    let report = tokio::select! {
+        report = runner.run(until) => report.map_err(refused)?,
+        never = show_progress(&account) => match never {},
+    };
+    summary::close(db, outbox, &account, &report).await
+}
+
+fn refused(error: sendoff::Error) -> anyhow::Error {
+    if error.kind() == ErrorKind::Invalid {
+        exit::wrong_call(error.to_string())
+    } else {
+        error.into()
+    }
+}
+
+/// Keeps a bar up to date on a terminal, until it is dropped. The run reports a failing store.
+async fn show_progress(account: &Account) -> Infallible {
+    if let Some(bar) = Progress::on_terminal() {
+        let (mut statuses, mut before) = (account.watch_status(), None);
+        while let Ok(status) = statuses.next().await {
+            let done = status.delivered.saturating_sub(*before.get_or_insert(status.delivered));
+            let parts = [
+                (status.sending > 0).then(|| format!("{} sending", status.sending)),
+                (status.queued > 0).then(|| words::reasons(&status, State::Queued)),
+                (status.held > 0).then(|| format!("{} held", status.held)),
+            ];
+            let rest = parts.into_iter().flatten().collect::<Vec<_>>().join(", ");
+            bar.show(done, done + status.unfinished(), rest);
+            tokio::time::sleep(REDRAW).await;
+        }
+    }
+    std::future::pending().await
+}
