@@ -6,6 +6,7 @@ use std::time::{Duration, SystemTime};
 
 use serde::Serialize;
 
+use crate::push::{Figures, PushState};
 use crate::text;
 use crate::view::{Details, GateInfo, Status};
 
@@ -42,6 +43,19 @@ pub struct Diagnostics {
     pub operations: Vec<Diagnosed>,
     /// The deliveries among the newest 2,000 operations.
     pub deliveries: Vec<Delivery>,
+    /// Push registration on this device, by provider. It holds no token.
+    pub push: BTreeMap<String, PushProvider>,
+}
+
+/// One push provider of a snapshot.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct PushProvider {
+    /// Where it stands.
+    #[serde(flatten)]
+    pub state: PushState,
+    /// How its series have ended.
+    pub figures: Figures,
 }
 
 /// One operation of a snapshot.

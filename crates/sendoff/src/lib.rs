@@ -29,6 +29,7 @@
 //! | [`Outbox`], [`Builder`] | open the store, name endpoints, report device conditions |
 //! | [`Account`], [`Operation`] | enqueue, look, decide about held operations, read receipts |
 //! | [`Runner`], [`Until`] | send |
+//! | [`push`] | keep push tokens registered |
 //!
 //! Features: `http` (default) is the built-in transport, `bundled` (default) compiles SQLite in, and
 //! `testing` is the test kit.
@@ -57,6 +58,7 @@ mod message;
 mod operation;
 mod outbox;
 mod outcome;
+pub mod push;
 mod random;
 mod report;
 mod retry;

@@ -7,6 +7,7 @@ use metrics::{counter, histogram};
 use serde::Serialize;
 
 use crate::clock::span;
+use crate::push::PushState;
 use crate::state::{OutcomeKind, Reason, State};
 
 /// A failure, for a crash reporter. It holds no payload and no credential.
@@ -29,6 +30,8 @@ pub struct ErrorReport {
     pub state: Option<State>,
     /// The reason for that state.
     pub reason: Option<Reason>,
+    /// The provider's state after the failure.
+    pub push_state: Option<PushState>,
     /// What went wrong.
     pub cause: String,
     /// When.
@@ -49,6 +52,7 @@ impl ErrorReport {
             attempt: None,
             state: None,
             reason: None,
+            push_state: None,
             cause: cause.into(),
             time: SystemTime::UNIX_EPOCH,
             fields: BTreeMap::new(),

@@ -16,6 +16,7 @@ use crate::engine::{self, Attempt, Keyring};
 use crate::error::{Error, Result};
 use crate::message::{DynTransport, Reply};
 use crate::outcome::Outcome;
+use crate::push::Schedule;
 use crate::retry::RetryPolicy;
 use crate::store::{Plan, Settlement};
 use crate::until::{RunReport, Until};
@@ -47,6 +48,8 @@ pub struct Runner {
     pub(crate) grace: Duration,
     retry: RetryPolicy,
     batch: bool,
+    /// Set on the runner of push registration.
+    pub(crate) push: Option<Schedule>,
     /// The test kit's hold on a run that has made its last empty read.
     pub(crate) after_last_read: Option<Pause>,
     pub(crate) keyring: Arc<Keyring>,
@@ -68,6 +71,7 @@ impl Runner {
             grace: Duration::from_secs(1),
             retry: RetryPolicy::default(),
             batch: false,
+            push: None,
             after_last_read: None,
             keyring: Arc::default(),
             unsaved: Arc::default(),
@@ -168,6 +172,7 @@ impl Runner {
             kinds: self.handlers.keys().cloned().collect(),
             has_transport: self.transport.is_some(),
             batch: self.batch,
+            push: self.push.clone(),
             has_classifier: self.classifier.is_some(),
             batch_limits: Mutex::default(),
         })

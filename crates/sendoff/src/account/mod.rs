@@ -123,6 +123,7 @@ impl Account {
     }
 
     /// Cancels the account's running attempts, and sends nothing of it until it signs in again.
+    /// If [push registration](crate::push) is for this account, that signs out too.
     pub async fn sign_out(&self, unsent: Unsent) -> Result<SignOutReport> {
         let (unsent, maybe_applied) =
             self.write(move |txn, name| txn.sign_out(name, unsent)).await?;

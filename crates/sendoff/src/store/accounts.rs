@@ -138,6 +138,9 @@ impl Txn<'_> {
     pub(crate) fn sign_in(&mut self, name: &str) -> Result<()> {
         let owner = self.app_owner(name)?;
         let owner = self.set_login(&owner, Login::Usable)?;
+        if self.is_push_account(name)? {
+            self.trigger_push(false)?;
+        }
         self.wake_for_pending(&owner, true)
     }
 
@@ -145,6 +148,9 @@ impl Txn<'_> {
     pub(crate) fn sign_out(&mut self, name: &str, unsent: Unsent) -> Result<(u64, u64)> {
         let owner = self.app_owner(name)?;
         self.set_login(&owner, Login::SignedOut)?;
+        if self.is_push_account(name)? {
+            self.push_sign_out()?;
+        }
         let (mut unfinished, mut marked) = (0, 0);
         for seq in self.unfinished(&owner)? {
             let mut row = self.row(seq)?;

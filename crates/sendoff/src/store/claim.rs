@@ -16,6 +16,7 @@ use crate::error::Result;
 use crate::guard::lock;
 use crate::host::Host;
 use crate::operation::{Route, Settings, Spec};
+use crate::push::Schedule;
 use crate::retry::RetryPolicy;
 
 /// The most operations in one batch, until the server refuses that many.
@@ -36,6 +37,7 @@ pub(crate) struct Plan {
     pub(crate) has_transport: bool,
     /// Batches to plain URLs too, not only to endpoints that ask for it.
     pub(crate) batch: bool,
+    pub(crate) push: Option<Schedule>,
     /// The server skips the rest of a lane by its own idea of failure, which a classifier overrules.
     pub(crate) has_classifier: bool,
     /// By route, what servers have shown in this run that they take.

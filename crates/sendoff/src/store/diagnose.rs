@@ -3,7 +3,7 @@
 use super::row::{Row, select_rows};
 use super::txn::Txn;
 use crate::clock::{date, span};
-use crate::diagnostics::{Delivery, Diagnosed, Diagnostics, Redaction};
+use crate::diagnostics::{Delivery, Diagnosed, Diagnostics, PushProvider, Redaction};
 use crate::error::Result;
 use crate::message::Reply;
 use crate::operation::Line;
@@ -53,6 +53,7 @@ impl Txn<'_> {
         for owner in owners {
             accounts.insert(owner.name.clone(), self.status(Some(&owner.name))?);
         }
+        let push = self.push_providers()?.into_iter();
         Ok(Diagnostics {
             version: env!("CARGO_PKG_VERSION"),
             taken_at: date(self.now.wall),
@@ -65,6 +66,9 @@ impl Txn<'_> {
                 .map(|row| self.diagnosed(row, redaction))
                 .collect::<Result<_>>()?,
             deliveries,
+            push: push
+                .map(|(name, (state, figures))| (name, PushProvider { state, figures }))
+                .collect(),
         })
     }
 

@@ -8,6 +8,7 @@ use super::row::Row;
 use super::txn::Txn;
 use crate::error::Result;
 use crate::report::{ErrorReport, Measure};
+use crate::state::State;
 
 /// What keeps an operation from going.
 pub(super) struct Blocker {
@@ -91,8 +92,18 @@ impl Txn<'_> {
     }
 
     pub(super) fn report_failure(&mut self, label: &'static str, row: &Row) -> Result<()> {
-        let account = self.owner_by_id(row.account)?.name;
-        let report = ErrorReport::new(label, &account, row.cause.clone().unwrap_or_default());
+        let owner = self.owner_by_id(row.account)?;
+        let mut report =
+            ErrorReport::new(label, &owner.name, row.cause.clone().unwrap_or_default());
+        if owner.is_reserved() {
+            report.label = if row.phase.state() == State::Held {
+                "push-failed"
+            } else {
+                "push-attempt-failed"
+            };
+            report.account = self.push_account_of(row)?.unwrap_or(owner.name);
+            report.provider.clone_from(&row.subject);
+        }
         self.report(ErrorReport {
             operation: Some(row.id.clone()),
             attempt: Some(row.attempts),

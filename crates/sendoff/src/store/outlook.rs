@@ -140,6 +140,7 @@ impl Txn<'_> {
     }
 
     pub(crate) fn network_is_back(&mut self) -> Result<()> {
+        self.trigger_push(false)?;
         self.all_owners()?.iter().try_for_each(|owner| self.hurry(owner, false))
     }
 

@@ -33,6 +33,7 @@ impl Txn<'_> {
                 "UPDATE sendoff_accounts SET copied_at = ?, copied_wall = ? WHERE copied_at IS NULL",
                 [copied.at, copied.wall],
             )?;
+            self.renew_installation()?;
         }
         self.set_meta("device", &device)
     }

@@ -5,12 +5,13 @@ use std::sync::Arc;
 use super::claim::{Claim, Plan, because};
 use super::gate::Gate;
 use super::phase::Phase;
+use super::push::BIND;
 use super::row::Row;
 use super::txn::Txn;
 use crate::clock::millis;
 use crate::error::Result;
 use crate::outcome::{Evidence, Outcome};
-use crate::state::{OutcomeKind, State};
+use crate::state::OutcomeKind;
 
 #[derive(Clone)]
 pub(crate) struct Settlement {
@@ -23,28 +24,32 @@ pub(crate) struct Settlement {
 }
 
 impl Txn<'_> {
-    /// Answers the operation's new state, or `None` if the result came too late.
+    pub(super) fn still_claimed(&self, claim: &Claim) -> Result<Option<Row>> {
+        let ours = (Phase::Sending, claim.row.account, claim.row.claim);
+        Ok(self.try_row(claim.row.seq)?.filter(|row| (row.phase, row.account, row.claim) == ours))
+    }
+
+    /// Answers whether it confirmed the operation, which a late result never does.
     pub(super) fn settle(
         &mut self,
         settlement: &Settlement,
         gate: &mut Gate,
         plan: &Plan,
-    ) -> Result<Option<State>> {
+    ) -> Result<bool> {
         let Settlement { claim, outcome, took, .. } = settlement;
-        let row = self.try_row(claim.row.seq)?.filter(|row| {
-            (row.phase, row.account, row.claim)
-                == (Phase::Sending, claim.row.account, claim.row.claim)
-        });
-        let Some(mut row) = row else { return Ok(None) };
+        let Some(mut row) = self.still_claimed(claim)? else { return Ok(false) };
         self.tell_gate(settlement, gate, plan)?;
         self.remember(&mut row, outcome, *took)?;
-        if outcome.kind == OutcomeKind::Delivered {
+        let is_bind = claim.spec.kind.as_ref().is_some_and(|kind| kind.starts_with(BIND));
+        if let Some(schedule) = plan.push.as_ref().filter(|_| is_bind) {
+            self.settle_bind(&mut row, outcome, schedule)?;
+        } else if outcome.kind == OutcomeKind::Delivered {
             self.put_reply(row.seq, outcome.reply.as_ref())?;
             self.end(&mut row, Phase::Delivered)?;
         } else {
             self.fail(&mut row, settlement, plan)?;
         }
-        Ok(Some(row.phase.state()))
+        Ok(outcome.kind == OutcomeKind::Delivered)
     }
 
     fn fail(&mut self, row: &mut Row, settlement: &Settlement, plan: &Plan) -> Result<()> {

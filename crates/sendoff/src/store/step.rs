@@ -16,7 +16,6 @@ use super::txn::Txn;
 use crate::clock::millis;
 use crate::conditions::Conditions;
 use crate::error::Result;
-use crate::state::State;
 use crate::wake::Wake;
 
 /// The most timers or leases of one bucket that a step handles, and the receipts that it prunes.
@@ -84,7 +83,7 @@ impl Txn<'_> {
             self.prune(&owner, CHUNK.max(2 * step.settled.len()))?;
         }
         stepped.session = owner.session;
-        if owner.login == Login::SignedOut {
+        if owner.login == Login::SignedOut || step.plan.push.is_some() {
             stepped.cancels_before = owner.session;
         }
 
@@ -118,7 +117,7 @@ impl Txn<'_> {
                     entry.insert(gate)
                 }
             };
-            delivered += u64::from(self.settle(settlement, gate, plan)? == Some(State::Delivered));
+            delivered += u64::from(self.settle(settlement, gate, plan)?);
         }
         Ok(delivered)
     }

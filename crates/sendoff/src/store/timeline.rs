@@ -38,7 +38,7 @@ enum Anchor {
 }
 
 /// When something happened, by both clocks.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub(crate) struct Stamp {
     pub(crate) at: i64,
     pub(crate) wall: i64,

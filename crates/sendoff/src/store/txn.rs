@@ -134,7 +134,9 @@ impl<'a> Txn<'a> {
     }
 
     pub(crate) fn set_meta(&mut self, name: &str, value: &str) -> Result<()> {
-        self.execute("INSERT OR REPLACE INTO sendoff_meta VALUES (?, ?)", [name, value]).map(drop)
+        let sql = "INSERT INTO sendoff_meta VALUES (?1, ?2)
+            ON CONFLICT (name) DO UPDATE SET value = ?2 WHERE value <> ?2";
+        self.execute(sql, [name, value]).map(drop)
     }
 
     pub(super) fn measure(&mut self, measure: Measure) {

@@ -155,3 +155,9 @@ CREATE TABLE sendoff_cursors (
     receipt INTEGER NOT NULL,
     PRIMARY KEY (account, name)
 ) WITHOUT ROWID;
+
+-- Push registration, by provider. JSON; see push/mod.rs.
+CREATE TABLE sendoff_push (
+    provider TEXT PRIMARY KEY,
+    registration TEXT NOT NULL
+) WITHOUT ROWID;

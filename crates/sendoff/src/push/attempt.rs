@@ -1,0 +1,152 @@
+//! The two handlers that push registration gives to the engine. They decide no waits.
+
+use std::sync::Arc;
+
+use sendoff_protocol::hex;
+use sha2::{Digest, Sha256};
+
+use super::builder::Provider;
+use super::schedule::Schedule;
+use super::upload::{Answer, Destination, Upload};
+use crate::account::Account;
+use crate::credentials::{Credentials, CredentialsRequest, scrub};
+use crate::engine::Attempt;
+use crate::guard::bounded;
+use crate::outcome::Outcome;
+use crate::runner::CredentialsFn;
+use crate::state::OutcomeKind;
+use crate::store::{Claim, Txn};
+use crate::text::{chain, shorten};
+
+/// How many characters of a token may be shown.
+const SHOWN: usize = 6;
+
+pub(super) struct Uploader {
+    /// The reserved account.
+    pub(super) account: Account,
+    pub(super) schedule: Schedule,
+    pub(super) destination: Destination,
+    pub(super) credentials: Option<CredentialsFn>,
+}
+
+/// An early end of the attempt is its outcome too.
+type Step<T> = Result<T, Outcome>;
+
+impl Uploader {
+    /// Runs one of the store's steps, each of which checks that the attempt is still wanted.
+    async fn checked<T: Send + 'static>(
+        &self,
+        attempt: &Attempt,
+        step: impl FnOnce(&mut Txn<'_>, &Claim) -> crate::Result<Option<T>> + Send + 'static,
+    ) -> Step<T> {
+        let claim = attempt.claim.clone();
+        let answer = self.account.write(move |txn, _| step(txn, &claim)).await;
+        let answer = answer.map_err(|error| Outcome::retry(error.to_string()))?;
+        answer.ok_or_else(|| Outcome::rejected("it is no longer wanted"))
+    }
+
+    pub(super) async fn bind(
+        self: Arc<Self>,
+        provider: Provider,
+        attempt: Attempt,
+    ) -> Step<Outcome> {
+        let schedule = self.schedule.clone();
+        let reading =
+            self.checked(&attempt, move |txn, claim| txn.begin_bind(claim, &schedule)).await?;
+        let token = self.read_token(&provider, reading.is_retry).await?;
+        let digest = hex(&Sha256::digest(&token));
+        if reading.up_to_date.as_ref() == Some(&digest) {
+            return Ok(Outcome::delivered());
+        }
+        let upload = async |refresh: bool| -> Step<Outcome> {
+            let credentials = self.fetch_credentials(&reading.account, refresh).await?;
+            let digest = digest.clone();
+            let upload =
+                self.checked(&attempt, move |txn, claim| txn.take_bind(claim, digest)).await?;
+            let upload = Upload {
+                token: Some(token.clone()),
+                priority: provider.priority,
+                credentials,
+                ..upload
+            };
+            match self.send(upload).await {
+                Answer::Outcome(outcome) => Ok(outcome),
+                Answer::Ignored(counter) => {
+                    self.catch_up(&attempt, counter).await.map(|_| behind())
+                }
+            }
+        };
+        let with_refresh = async {
+            let outcome = upload(false).await?;
+            let refused = outcome.kind == OutcomeKind::Unauthorized && self.credentials.is_some();
+            if refused { upload(true).await } else { Ok(outcome) }
+        };
+        let host = self.account.host();
+        let uploaded =
+            bounded(&*host.clock, host.after(self.schedule.upload_timeout), || with_refresh).await;
+        uploaded.unwrap_or_else(|silence| Ok(Outcome::maybe(format!("the upload {silence}"))))
+    }
+
+    pub(super) async fn unbind(self: Arc<Self>, attempt: Attempt) -> Step<Outcome> {
+        let upload = self.checked(&attempt, |txn, claim| txn.take_unbind(claim)).await?;
+        Ok(match self.send(upload).await {
+            // No login is involved, so none can fix it; a gateway may yet be set right.
+            Answer::Outcome(outcome) if outcome.kind == OutcomeKind::Unauthorized => {
+                Outcome::retry(outcome.cause)
+            }
+            Answer::Outcome(outcome) => outcome,
+            Answer::Ignored(counter) if self.catch_up(&attempt, counter).await? => behind(),
+            // A later request of this installation has come first.
+            Answer::Ignored(_) => Outcome::delivered(),
+        })
+    }
+
+    async fn read_token(&self, provider: &Provider, is_retry: bool) -> Step<String> {
+        let (host, schedule) = (self.account.host(), &self.schedule);
+        let timeout = if is_retry { schedule.retry_read } else { schedule.triggered_read };
+        let cause = match bounded(&*host.clock, host.after(timeout), || (provider.read)()).await {
+            Ok(Ok(token)) if !token.trim().is_empty() => return Ok(token),
+            Ok(Ok(_)) => "has no token yet".to_owned(),
+            Ok(Err(error)) => format!("failed: {}", chain(&*error)),
+            Err(silence) => silence.to_string(),
+        };
+        Err(Outcome::retry(format!("the provider {cause}")))
+    }
+
+    async fn fetch_credentials(&self, account: &str, refresh: bool) -> Step<Option<Credentials>> {
+        let Some(fetch) = &self.credentials else { return Ok(None) };
+        let credentials = fetch(CredentialsRequest { account: account.to_owned(), refresh })
+            .await
+            .map_err(|error| {
+                let kind =
+                    if error.needs_login { OutcomeKind::Unauthorized } else { OutcomeKind::Retry };
+                Outcome::new(kind, error.cause)
+            })?;
+        match credentials.fault(account) {
+            Some(fault) => Err(Outcome::new(OutcomeKind::Unauthorized, fault)),
+            None => Ok(Some(credentials)),
+        }
+    }
+
+    async fn send(&self, upload: Upload) -> Answer {
+        let (token, credentials) = (upload.token.clone(), upload.credentials.clone());
+        let now = self.account.host().clock.now().wall;
+        let mut answer = self.destination.send(upload, self.schedule.upload_timeout, now).await;
+        if let Answer::Outcome(outcome) = &mut answer {
+            scrub(outcome, credentials.as_ref());
+            outcome.reply.iter_mut().for_each(|reply| reply.body.clear());
+            if let Some(token) = token.filter(|token| token.len() > SHOWN) {
+                outcome.cause = outcome.cause.replace(&token, &shorten(&token, SHOWN));
+            }
+        }
+        answer
+    }
+
+    async fn catch_up(&self, attempt: &Attempt, counter: u64) -> Step<bool> {
+        self.checked(attempt, move |txn, claim| txn.catch_up(claim, counter).map(Some)).await
+    }
+}
+
+fn behind() -> Outcome {
+    Outcome::retry("the registry has seen a later request of this installation")
+}

@@ -1,0 +1,172 @@
+//! Setting push registration up.
+
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
+use std::fmt;
+use std::future::Future;
+use std::sync::Arc;
+
+use futures_util::future::BoxFuture;
+
+use super::attempt::Uploader;
+use super::schedule::Schedule;
+use super::upload::{Destination, Upload};
+use super::{ACCOUNT, Push};
+use crate::binding::path_segment;
+use crate::clock::millis;
+use crate::credentials::{Credentials, CredentialsError, CredentialsRequest};
+use crate::endpoint::Endpoint;
+use crate::error::{BoxError, Error, Result};
+use crate::message::Transport;
+use crate::outbox::Outbox;
+use crate::outcome::Outcome;
+use crate::runner::CredentialsFn;
+use crate::store::{BIND, UNBIND};
+
+/// The most bytes in a provider's name.
+const NAME: usize = 64;
+
+#[derive(Clone)]
+pub(super) struct Provider {
+    name: String,
+    pub(super) priority: i32,
+    pub(super) read: Arc<dyn Fn() -> BoxFuture<'static, Result<String, BoxError>> + Send + Sync>,
+}
+
+/// Makes a [`Push`]. It needs at least one provider, and a registry or an upload function.
+#[must_use]
+pub struct PushBuilder {
+    outbox: Outbox,
+    providers: Vec<Provider>,
+    destination: Result<Destination>,
+    credentials: Option<CredentialsFn>,
+    schedule: Schedule,
+}
+
+impl PushBuilder {
+    pub(super) fn new(outbox: Outbox) -> Self {
+        let destination =
+            Err(Error::invalid("push registration needs a registry or an upload function"));
+        Self {
+            outbox,
+            providers: Vec::new(),
+            destination,
+            credentials: None,
+            schedule: Schedule::default(),
+        }
+    }
+
+    /// Adds a provider, such as `jpush` or `fcm`. The server tries a higher priority first.
+    ///
+    /// `read_token` is called at every attempt. An empty token, an error and a hang all mean "not
+    /// yet".
+    pub fn provider<F, Fut>(mut self, name: impl Into<String>, priority: i32, read_token: F) -> Self
+    where
+        F: Fn() -> Fut + Send + Sync + 'static,
+        Fut: Future<Output = Result<String, BoxError>> + Send + 'static,
+    {
+        let read = Arc::new(move || Box::pin(read_token()) as BoxFuture<'static, _>);
+        self.providers.push(Provider { name: name.into(), priority, read });
+        self
+    }
+
+    /// Uploads to Sendoff's registry, whose `/push` routes are under `base_url`.
+    pub fn registry(self, base_url: &str, transport: impl Transport) -> Self {
+        let registry = |endpoint| Destination::Registry(Arc::new(endpoint), Arc::new(transport));
+        Self { destination: Endpoint::new(base_url).map(registry), ..self }
+    }
+
+    /// Uploads through the app's own function, for an endpoint that exists already.
+    ///
+    /// [`Outcome::rejected`] and [`Outcome::conflict`] end the series at once; other failures are
+    /// retried. An [`Upload`] without a token asks to unbind: answer [`Outcome::delivered`] if the
+    /// endpoint has no such call.
+    pub fn upload<F, Fut>(self, upload: F) -> Self
+    where
+        F: Fn(Upload) -> Fut + Send + Sync + 'static,
+        Fut: Future<Output = Outcome> + Send + 'static,
+    {
+        let function = Destination::Function(Arc::new(move |request| Box::pin(upload(request))));
+        Self { destination: Ok(function), ..self }
+    }
+
+    /// Where the signed-in account's credentials come from, as in
+    /// [`Runner::credentials`](crate::Runner::credentials). They are fetched for each bind.
+    pub fn credentials<F, Fut>(self, fetch: F) -> Self
+    where
+        F: Fn(CredentialsRequest) -> Fut + Send + Sync + 'static,
+        Fut: Future<Output = Result<Credentials, CredentialsError>> + Send + 'static,
+    {
+        Self { credentials: Some(Arc::new(move |request| Box::pin(fetch(request)))), ..self }
+    }
+
+    /// The waits and timeouts.
+    pub fn schedule(self, schedule: Schedule) -> Self {
+        Self { schedule, ..self }
+    }
+
+    /// Stores the providers. What an earlier start left, such as a series half done, goes on.
+    pub async fn build(self) -> Result<Push> {
+        let Self { outbox, mut providers, destination, credentials, schedule } = self;
+        providers.sort_by_key(|provider| Reverse(provider.priority));
+        let names: Vec<String> = providers.iter().map(|provider| provider.name.clone()).collect();
+        check_names(&names)?;
+
+        let account = outbox.account(ACCOUNT);
+        // The handlers keep their own timeouts; this one only bounds the lease.
+        let reading = schedule.triggered_read.max(schedule.retry_read);
+        let timeout = reading
+            .saturating_add(schedule.upload_timeout)
+            .saturating_add(std::time::Duration::from_secs(1));
+        let mut runner =
+            account.runner_without_transport().timeout(timeout).concurrency(2 * names.len() + 1);
+        runner.push = Some(schedule.clone());
+        let gap = millis(schedule.trigger_gap);
+        let uploader = Arc::new(Uploader {
+            account: account.clone(),
+            schedule,
+            destination: destination?,
+            credentials,
+        });
+        for provider in providers {
+            let uploader = uploader.clone();
+            runner = runner.handler(format!("{BIND}{}", provider.name), move |attempt| {
+                let bind = uploader.clone().bind(provider.clone(), attempt);
+                async { bind.await.unwrap_or_else(|early| early) }
+            });
+        }
+        let runner = runner.handler(UNBIND, move |attempt| {
+            let unbind = uploader.clone().unbind(attempt);
+            async { unbind.await.unwrap_or_else(|early| early) }
+        });
+
+        let providers: Arc<[String]> = names.into();
+        let known = providers.clone();
+        account.write(move |txn, _| txn.set_up_push(&known, gap)).await?;
+        Ok(Push { runner, providers })
+    }
+}
+
+fn check_names(names: &[String]) -> Result<()> {
+    let usable = |name: &&String| {
+        name.len() <= NAME && !name.contains(char::is_control) && path_segment(name).is_ok()
+    };
+    if let Some(bad) = names.iter().find(|name| !usable(name)) {
+        let bad = crate::text::shorten(bad, NAME);
+        return Err(Error::invalid(format!(
+            "{bad:?} cannot name a provider; use 1 to {NAME} bytes of text"
+        )));
+    }
+    if names.is_empty() || names.iter().collect::<BTreeSet<_>>().len() < names.len() {
+        return Err(Error::invalid(
+            "push registration needs at least one provider, and each only once",
+        ));
+    }
+    Ok(())
+}
+
+impl fmt::Debug for PushBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("PushBuilder").field("schedule", &self.schedule).finish_non_exhaustive()
+    }
+}

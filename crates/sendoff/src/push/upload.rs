@@ -1,0 +1,155 @@
+//! Where a registration goes: Sendoff's registry, or a function of the app.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use futures_util::future::BoxFuture;
+use sendoff_protocol::push::{Applied, Bind, PATH_PREFIX, Report, Unbind};
+
+use crate::binding::path_segment;
+use crate::credentials::Credentials;
+use crate::endpoint::Endpoint;
+use crate::limits;
+use crate::message::{DynTransport, Request};
+use crate::outcome::{self, Asked, Outcome};
+
+/// One request to bind a token to an account, or to unbind.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct Upload {
+    /// Names this installation of the app.
+    pub installation: String,
+    /// Proves that a request comes from the installation, so that unbinding needs no login.
+    pub secret: String,
+    /// The provider's name.
+    pub provider: String,
+    /// The account to bind to, or the one that signed out.
+    pub account: String,
+    /// The token to bind; `None` asks to unbind.
+    pub token: Option<String>,
+    /// Grows with every request. A server that ignores lower ones cannot be confused by a late one.
+    pub counter: u64,
+    /// The provider's priority.
+    pub priority: i32,
+    /// The account's credentials, for a bind, if there is a function for them.
+    pub credentials: Option<Credentials>,
+    pub(crate) report: Report,
+}
+
+impl Upload {
+    pub(crate) fn new(
+        installation: String,
+        secret: String,
+        provider: &str,
+        account: String,
+        counter: u64,
+    ) -> Self {
+        let (provider, report) = (provider.to_owned(), Report::default());
+        Self {
+            installation,
+            secret,
+            provider,
+            account,
+            token: None,
+            counter,
+            priority: 0,
+            credentials: None,
+            report,
+        }
+    }
+}
+
+impl fmt::Debug for Upload {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Upload")
+            .field("provider", &self.provider)
+            .field("counter", &self.counter)
+            .finish_non_exhaustive()
+    }
+}
+
+#[derive(Clone)]
+pub(super) enum Destination {
+    Registry(Arc<Endpoint>, Arc<dyn DynTransport>),
+    Function(Arc<dyn Fn(Upload) -> BoxFuture<'static, Outcome> + Send + Sync>),
+}
+
+/// What an upload met.
+pub(super) enum Answer {
+    Outcome(Outcome),
+    /// The registry ignored it, having this counter already.
+    Ignored(u64),
+}
+
+impl Destination {
+    pub(super) async fn send(&self, upload: Upload, timeout: Duration, now: SystemTime) -> Answer {
+        let (endpoint, transport) = match self {
+            Self::Function(send) => return Answer::Outcome(send(upload).await),
+            Self::Registry(endpoint, transport) => (endpoint, transport),
+        };
+        let reply = match transport.send_boxed(request(endpoint, upload, timeout)).await {
+            Ok(reply) => reply,
+            Err(error) => return Answer::Outcome(error.into()),
+        };
+        match reply.json::<Applied>().ok().filter(|_| reply.status() == 200) {
+            Some(Applied { applied: true, .. }) => Answer::Outcome(Outcome::delivered()),
+            Some(Applied { counter, .. }) => Answer::Ignored(counter),
+            None if reply.status() < 400 => Answer::Outcome(Outcome::retry(format!(
+                "HTTP {}, but not from the registry: a captive portal?",
+                reply.status()
+            ))),
+            None => {
+                let asked = Asked {
+                    key: "",
+                    is_delete: false,
+                    needs_echo: false,
+                    is_repeat: false,
+                    conflicts: 0,
+                    now,
+                };
+                Answer::Outcome(outcome::classify(&asked, reply))
+            }
+        }
+    }
+}
+
+fn request(endpoint: &Endpoint, upload: Upload, timeout: Duration) -> Request {
+    let Upload {
+        installation,
+        secret,
+        provider,
+        token,
+        counter,
+        priority,
+        credentials,
+        report,
+        ..
+    } = upload;
+    let (method, body) = match token {
+        Some(token) => {
+            let bind = Bind {
+                token,
+                counter,
+                secret,
+                priority: Some(priority.into()),
+                report: Some(report),
+            };
+            ("PUT", serde_json::to_vec(&bind))
+        }
+        None => ("DELETE", serde_json::to_vec(&Unbind { counter, secret })),
+    };
+    let mut headers = credentials.map(|credentials| credentials.headers).unwrap_or_default();
+    headers.insert("content-type".into(), "application/json".into());
+    let (Endpoint { origin, base_path, .. }, provider) =
+        (endpoint, path_segment(&provider).unwrap_or_default());
+    let url = format!("{origin}{base_path}{PATH_PREFIX}{installation}/{provider}");
+    Request {
+        method: method.into(),
+        url,
+        headers,
+        body: body.unwrap_or_default(),
+        timeout,
+        reply_limit: limits::REPLY,
+    }
+}
