@@ -55,8 +55,16 @@ impl Builder {
             sources: Mutex::default(),
             changes: watch::Sender::new(0),
         };
-        let options = Options { synchronous: "FULL", busy_timeout: Duration::from_secs(60) };
+        let options =
+            Options { synchronous: "FULL", busy_timeout: Duration::from_secs(60), create: true };
         Self { host, options, threading: Threading::Threads { poll: None }, device: None }
+    }
+
+    /// Makes opening fail as [`NotFound`](crate::ErrorKind::NotFound), and write nothing, where the
+    /// file is missing or holds no outbox.
+    pub fn existing(mut self) -> Self {
+        self.options.create = false;
+        self
     }
 
     /// The default is [`Durability::Full`].

@@ -27,7 +27,7 @@ pub enum ErrorKind {
     Invalid,
     /// The id already belongs to an operation with other content.
     IdReused,
-    /// The account has no such operation.
+    /// There is no such operation, cursor or store.
     NotFound,
     /// The operation's state does not allow this.
     WrongState,

@@ -28,16 +28,21 @@ pub(crate) enum NoAnswer {
     Panicked,
 }
 
+/// Starts the app's future and awaits it.
+pub(crate) async fn caught<F: Future>(start: impl FnOnce() -> F) -> Result<F::Output, NoAnswer> {
+    let work = AssertUnwindSafe(async { start().await });
+    work.catch_unwind().await.map_err(|_| NoAnswer::Panicked)
+}
+
 /// Starts the app's future and awaits it until the uptime `deadline`.
 pub(crate) async fn bounded<F: Future>(
     clock: &dyn Clock,
     deadline: Duration,
     start: impl FnOnce() -> F,
 ) -> Result<F::Output, NoAnswer> {
-    let work = AssertUnwindSafe(async { start().await }).catch_unwind();
     tokio::select! {
         biased;
-        answer = work => answer.map_err(|_| NoAnswer::Panicked),
+        answer = caught(start) => answer,
         // No timer is made for a future that answers at once.
         () = async { clock.sleep_until(deadline).await } => Err(NoAnswer::TimedOut),
     }

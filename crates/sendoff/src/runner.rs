@@ -22,7 +22,8 @@ use crate::store::{Plan, Settlement};
 use crate::until::{RunReport, Until};
 
 pub(crate) type Handler = Arc<dyn Fn(Attempt) -> BoxFuture<'static, Outcome> + Send + Sync>;
-pub(crate) type Classifier = Arc<dyn Fn(&Attempt, &Reply) -> Option<Outcome> + Send + Sync>;
+pub(crate) type Classifier =
+    Arc<dyn Fn(&Attempt, &Reply) -> BoxFuture<'static, Option<Outcome>> + Send + Sync>;
 pub(crate) type CredentialsFn = Arc<
     dyn Fn(CredentialsRequest) -> BoxFuture<'static, Result<Credentials, CredentialsError>>
         + Send
@@ -107,7 +108,18 @@ impl Runner {
     where
         F: Fn(&Attempt, &Reply) -> Option<Outcome> + Send + Sync + 'static,
     {
-        Self { classifier: Some(Arc::new(classify)), ..self }
+        self.async_classifier(move |attempt, reply| std::future::ready(classify(attempt, reply)))
+    }
+
+    /// A [classifier](Self::classifier) that answers later, within the attempt's timeout.
+    pub fn async_classifier<F, Fut>(self, classify: F) -> Self
+    where
+        F: Fn(&Attempt, &Reply) -> Fut + Send + Sync + 'static,
+        Fut: Future<Output = Option<Outcome>> + Send + 'static,
+    {
+        let classifier: Classifier =
+            Arc::new(move |attempt, reply| Box::pin(classify(attempt, reply)));
+        Self { classifier: Some(classifier), ..self }
     }
 
     /// How many requests may be out at once. The default is 8.

@@ -7,7 +7,7 @@ use sendoff_protocol::{header, key};
 
 use super::keyring::Keys;
 use crate::credentials::Credentials;
-use crate::guard::shielded;
+use crate::guard::caught;
 use crate::limits;
 use crate::message::{DynTransport, Headers, Reply, Request, pairs};
 use crate::outcome::{self, Asked, Outcome};
@@ -130,18 +130,21 @@ impl Attempt {
         let request =
             self.request(runner, &spec.method, format!("{origin}{path}"), headers, body.clone());
         match transport.send_boxed(request).await {
-            Ok(reply) => self.judge(runner, reply),
+            Ok(reply) => self.judge(runner, reply).await,
             Err(error) => error.into(),
         }
     }
 
     /// The app's classifier first, then the table.
-    pub(super) fn judge(&self, runner: &Runner, reply: Reply) -> Outcome {
+    pub(super) async fn judge(&self, runner: &Runner, reply: Reply) -> Outcome {
         let (reply, now) = (reply.bounded(), runner.account.host().clock.now().wall);
-        let verdict = runner.classifier.as_ref().and_then(|classify| {
-            shielded(|| classify(self, &reply))
-                .unwrap_or_else(|| Some(Outcome::maybe("the classifier panicked")))
-        });
+        let verdict = match &runner.classifier {
+            Some(classify) => {
+                let verdict = caught(|| classify(self, &reply)).await;
+                verdict.unwrap_or_else(|_| Some(Outcome::maybe("the classifier panicked")))
+            }
+            None => None,
+        };
         let Some(mut outcome) = verdict else {
             let asked = Asked {
                 key: self.id(),

@@ -32,12 +32,11 @@ pub(super) async fn send(runner: &Runner, plan: &Plan, attempts: &[Attempt]) -> 
     };
     let status = reply.status();
     if (200..300).contains(&status) {
-        return reply.json().map(|response| results(runner, attempts, response)).unwrap_or_else(
-            |_| {
-                narrow_to(1);
-                Met::All(Outcome::maybe(format!("HTTP {status} to a batch, without its results")))
-            },
-        );
+        if let Ok(response) = reply.json() {
+            return results(runner, attempts, response).await;
+        }
+        narrow_to(1);
+        return Met::All(Outcome::maybe(format!("HTTP {status} to a batch, without its results")));
     }
     let asked = Asked {
         key: "",
@@ -96,12 +95,13 @@ fn request(runner: &Runner, head: &Attempt, attempts: &[Attempt]) -> Request {
     Request { reply_limit: REPLY_LIMIT, ..head.request(runner, "POST", url, headers, body) }
 }
 
-fn results(runner: &Runner, attempts: &[Attempt], response: batch::Response) -> Met {
+async fn results(runner: &Runner, attempts: &[Attempt], response: batch::Response) -> Met {
     let mut by_key: BTreeMap<_, _> =
         response.results.into_iter().map(|result| (result.key.clone(), result)).collect();
-    let outcome = |(index, attempt): (usize, &Attempt)| {
+    let mut outcomes = Vec::new();
+    for (index, attempt) in attempts.iter().enumerate() {
         let result = by_key.remove(attempt.id()).unwrap_or_default();
-        match (result.skipped, result.status, result.body.into_bytes()) {
+        outcomes.push(match (result.skipped, result.status, result.body.into_bytes()) {
             // Nothing stood before the first, so sending it again at once would go round for ever.
             (true, ..) if index == 0 => Outcome::retry("the server skipped it in a batch"),
             (true, ..) => Outcome::new(OutcomeKind::Skipped, "the server skipped it in a batch"),
@@ -111,10 +111,10 @@ fn results(runner: &Runner, attempts: &[Attempt], response: batch::Response) -> 
                     .headers
                     .iter()
                     .fold(reply, |reply, (name, value)| reply.with_header(name, value));
-                attempt.judge(runner, reply)
+                attempt.judge(runner, reply).await
             }
             _ => Outcome::maybe("the batch's reply has no result for it"),
-        }
-    };
-    Met::Each(attempts.iter().enumerate().map(outcome).collect())
+        });
+    }
+    Met::Each(outcomes)
 }

@@ -19,13 +19,21 @@ pub(crate) struct Options {
     /// The value of `PRAGMA synchronous`.
     pub(crate) synchronous: &'static str,
     pub(crate) busy_timeout: Duration,
+    pub(crate) create: bool,
 }
 
 /// Opens the connection that writes, creating or migrating the store.
 pub(super) fn writer(path: &Path, options: Options) -> Result<Connection> {
     refuse_remnants(path)?;
+    let missing = || Error::new(ErrorKind::NotFound, "the file holds no outbox");
+    if !options.create && path.try_exists().is_ok_and(|exists| !exists) {
+        return Err(missing());
+    }
     let mut db = connect(path, options, OpenFlags::SQLITE_OPEN_CREATE)?;
     let found = format(&db)?;
+    if !options.create && found == 0 {
+        return Err(missing());
+    }
     use_wal(&db, options.busy_timeout)?;
     db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false)?;
     db.execute_batch(&format!(
