@@ -1,0 +1,127 @@
+//! Every call and its arguments, as the README lists them.
+
+use sendoff::{Conditions, Confirm, Endpoint, Query, RetryPolicy};
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::failure::{Failure, Result};
+use crate::runner::{Ends, RunnerSettings};
+use crate::shared::Open;
+use crate::text::{Given as _, Span};
+
+#[derive(Deserialize)]
+#[serde(rename_all = "snake_case", deny_unknown_fields)]
+pub(crate) enum Call {
+    Open(Open),
+    Accounts {},
+    SetEndpoint(EndpointSettings),
+    SetReportField { name: String, value: Option<String> },
+    Conditions {},
+    SetConditions { conditions: Conditions },
+    NetworkIsBack {},
+    Sweep {},
+    Prune {},
+    Gates {},
+
+    Status { account: Option<String> },
+    WatchStatus { account: Option<String> },
+    List { account: Option<String>, query: Option<Query> },
+    Watch { account: String, query: Option<Query> },
+    Get { account: String, id: String },
+    Diagnostics { account: Option<String>, redaction: Option<Redaction> },
+
+    Enqueue { account: String, operation: String },
+    EnqueueAll { account: String, operations: Vec<String> },
+    SignIn { account: String },
+    SignOut { account: String, unsent: Unsent },
+    SendNow { account: String },
+    AttachSource { account: String },
+    SourceChanged { account: String },
+
+    Retry { account: String, id: String },
+    RetryAll { account: String },
+    Resolve { account: String, id: String, operation: String },
+    MarkDelivered { account: String, id: String },
+    Discard { account: String, id: String },
+
+    Receipts { account: String, after: u64, limit: usize },
+    Ended { account: String, id: String },
+    Cursor { account: String, name: String },
+    CursorRead { account: String, name: String, limit: usize },
+    CursorNext { account: String, name: String },
+    CursorAcknowledge { account: String, name: String, number: u64 },
+    CursorRemove { account: String, name: String },
+
+    Runner(RunnerSettings),
+    DropRunner { runner: u64 },
+    Run { runner: u64, until: Ends, within: Option<Span> },
+    LookUp { runner: u64, id: String },
+}
+
+impl Call {
+    pub(crate) fn parse(name: &str, args: &str) -> Result<Self> {
+        let call = serde_json::from_str::<Value>(args)
+            .and_then(|args| serde_json::from_value(Value::from_iter([(name, args)])));
+        call.map_err(|error| Failure::invalid(format!("{:.300}", error.to_string())).at(name))
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Unsent {
+    Keep,
+    Discard,
+}
+
+impl From<Unsent> for sendoff::Unsent {
+    fn from(unsent: Unsent) -> Self {
+        match unsent {
+            Unsent::Keep => Self::Keep,
+            Unsent::Discard => Self::Discard,
+        }
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Redaction {
+    Payloads,
+    Nothing,
+}
+
+impl From<Redaction> for sendoff::diagnostics::Redaction {
+    fn from(redaction: Redaction) -> Self {
+        match redaction {
+            Redaction::Payloads => Self::Payloads,
+            Redaction::Nothing => Self::Nothing,
+        }
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct EndpointSettings {
+    name: String,
+    base_url: String,
+    dedupe_window: Option<Span>,
+    confirm: Option<Confirm>,
+    retry: Option<RetryPolicy>,
+    server_prefix: Option<String>,
+    #[serde(default)]
+    bare_key: bool,
+    #[serde(default)]
+    batch: bool,
+}
+
+impl EndpointSettings {
+    pub(crate) fn build(self) -> Result<(String, Endpoint)> {
+        let endpoint = Endpoint::new(&self.base_url)?
+            .given_span(self.dedupe_window, Endpoint::dedupe_window)
+            .given(self.confirm, Endpoint::confirm)
+            .given(self.retry, Endpoint::retry)
+            .given(self.server_prefix.as_deref(), Endpoint::server_prefix)
+            .when(self.bare_key, Endpoint::bare_key)
+            .when(self.batch, Endpoint::batch);
+        Ok((self.name, endpoint))
+    }
+}

@@ -1,0 +1,189 @@
+//! Turns each call into the library's call of the same name.
+
+use std::collections::HashMap;
+use std::sync::Mutex;
+
+use sendoff::{ErrorKind, Operation, Watch};
+use serde::Serialize;
+use serde::de::IgnoredAny;
+use serde_json::{Value, json};
+use tokio_util::sync::CancellationToken;
+
+use crate::callbacks::HostSource;
+use crate::calls::Call;
+use crate::failure::{Failure, Result};
+use crate::lock;
+use crate::session::State;
+use crate::shared::{Member, Open};
+use crate::text::encode;
+
+/// One running call.
+pub(crate) struct Calling<'a> {
+    pub(crate) state: &'a State,
+    pub(crate) id: u64,
+    pub(crate) cancel: CancellationToken,
+}
+
+impl Calling<'_> {
+    pub(crate) async fn dispatch(&self, call: Call) -> Result<Value> {
+        let (member, call) = match (self.state.member.get(), call) {
+            (Some(member), call) => (member, call),
+            (None, Call::Open(open)) => return self.open(open).await,
+            (None, _) => return Err(Failure::new(ErrorKind::Closed, "the outbox is not open yet")),
+        };
+        let (host, runners, outbox) = (&self.state.host, &self.state.runners, &member.outbox);
+        let of = |account: String| outbox.account(account);
+        match call {
+            Call::Open(_) => Err(already_open()),
+            Call::Accounts {} => done(outbox.accounts().await),
+            Call::SetEndpoint(settings) => {
+                let (name, endpoint) = settings.build()?;
+                done(outbox.set_endpoint(name, endpoint))
+            }
+            Call::SetReportField { name, value } => {
+                outbox.set_report_field(&name, value.as_deref());
+                Ok(Value::Null)
+            }
+            Call::Conditions {} => encode(outbox.conditions()),
+            Call::SetConditions { conditions } => done(outbox.set_conditions(conditions).await),
+            Call::NetworkIsBack {} => done(outbox.network_is_back().await),
+            Call::Sweep {} => done(outbox.sweep().await),
+            Call::Prune {} => done(outbox.prune().await),
+            Call::Gates {} => done(outbox.gates().await),
+
+            Call::Status { account: None } => done(outbox.status().await),
+            Call::Status { account: Some(account) } => done(of(account).status().await),
+            Call::WatchStatus { account: None } => self.follow(outbox.watch_status()).await,
+            Call::WatchStatus { account: Some(name) } => self.follow(of(name).watch_status()).await,
+            Call::List { account, query } => done(match (account, query.unwrap_or_default()) {
+                (Some(account), query) => of(account).list(query).await,
+                (None, query) => outbox.list(query).await,
+            }),
+            Call::Watch { account, query } => {
+                self.follow(of(account).watch(query.unwrap_or_default())).await
+            }
+            Call::Get { account, id } => done(of(account).get(&id).await),
+            Call::Diagnostics { account, redaction } => {
+                let redaction = redaction.map(Into::into).unwrap_or_default();
+                done(match account {
+                    Some(account) => of(account).diagnostics(redaction).await,
+                    None => outbox.diagnostics(redaction).await,
+                })
+            }
+
+            Call::Enqueue { account, operation } => {
+                done(of(account).enqueue(Operation::from_json(&operation)?).await)
+            }
+            Call::EnqueueAll { account, operations } => {
+                done(of(account).enqueue_all(parse_all(&operations)?).await)
+            }
+            Call::SignIn { account } => done(of(account).sign_in().await),
+            Call::SignOut { account, unsent } => done(of(account).sign_out(unsent.into()).await),
+            Call::SendNow { account } => done(of(account).send_now().await),
+            Call::AttachSource { account } => {
+                let source = HostSource::attach(member.roles(), host, &account);
+                done(of(account).attach_source(source).await)
+            }
+            Call::SourceChanged { account } => done(of(account).source_changed().await),
+
+            Call::Retry { account, id } => done(of(account).retry(&id).await),
+            Call::RetryAll { account } => done(of(account).retry_all().await),
+            Call::Resolve { account, id, operation } => {
+                done(of(account).resolve(&id, Operation::from_json(&operation)?).await)
+            }
+            Call::MarkDelivered { account, id } => done(of(account).mark_delivered(&id).await),
+            Call::Discard { account, id } => done(of(account).discard(&id).await),
+
+            Call::Receipts { account, after, limit } => {
+                done(of(account).receipts(after, limit).await)
+            }
+            Call::Ended { account, id } => done(self.wait(of(account).ended(&id)).await?),
+            Call::Cursor { account, name } => done(of(account).cursor(&name).await.map(drop)),
+            Call::CursorRead { account, name, limit } => {
+                done(of(account).cursor(&name).await?.read(limit).await)
+            }
+            Call::CursorNext { account, name } => {
+                done(self.wait(of(account).cursor(&name).await?.next()).await?)
+            }
+            Call::CursorAcknowledge { account, name, number } => {
+                done(of(account).cursor(&name).await?.acknowledge(number).await)
+            }
+            Call::CursorRemove { account, name } => {
+                done(of(account).cursor(&name).await?.remove().await)
+            }
+
+            Call::Runner(settings) => {
+                let (number, runner) = settings.build(outbox, host).await?;
+                lock(runners).insert(number, runner);
+                Ok(Value::Null)
+            }
+            Call::DropRunner { runner } => {
+                lock(runners).remove(&runner);
+                Ok(Value::Null)
+            }
+            Call::Run { runner, until, within } => {
+                let until = until.build(within, self.cancel.clone());
+                done(numbered(runners, runner)?.run(until).await)
+            }
+            Call::LookUp { runner, id } => {
+                done(self.wait(numbered(runners, runner)?.look_up(&id)).await?)
+            }
+        }
+    }
+
+    async fn open(&self, open: Open) -> Result<Value> {
+        // A second `open` that is made before the first has ended must not join too.
+        let _turn = self.state.opening.lock().await;
+        if self.state.member.get().is_some() {
+            return Err(already_open());
+        }
+        let member = Member::join(&self.state.host, open).await?;
+        let member = self.state.member.get_or_init(|| member);
+        encode(member.outbox.path().to_string_lossy())
+    }
+
+    /// For work that may never end by itself.
+    async fn wait<T>(&self, work: impl Future<Output = T>) -> Result<T> {
+        self.cancel.run_until_cancelled(work).await.ok_or_else(|| {
+            if self.state.host.closing.is_cancelled() {
+                Failure::closed()
+            } else {
+                Failure::cancelled()
+            }
+        })
+    }
+
+    /// Each value is a question, so that a slow host gets the latest value and not a backlog.
+    async fn follow<T>(&self, mut watch: Watch<T>) -> Result<Value>
+    where
+        T: Clone + PartialEq + Serialize + Send + 'static,
+    {
+        loop {
+            let value = done(self.wait(watch.next()).await?)?;
+            let args = json!({ "call": self.id, "value": value });
+            let taken = self.wait(self.state.host.ask::<IgnoredAny>("changed", args)).await?;
+            taken.map_err(|_| Failure::cancelled())?;
+        }
+    }
+}
+
+fn done(result: sendoff::Result<impl Serialize>) -> Result<Value> {
+    encode(result?)
+}
+
+fn already_open() -> Failure {
+    Failure::new(ErrorKind::WrongState, "the session has opened an outbox already")
+}
+
+fn numbered<T: Clone>(all: &Mutex<HashMap<u64, T>>, number: u64) -> Result<T> {
+    let found = lock(all).get(&number).cloned();
+    found.ok_or_else(|| Failure::invalid(format!("the session has no runner {number}")))
+}
+
+fn parse_all(lines: &[String]) -> Result<Vec<Operation>> {
+    let parse = |(line, place): (&String, usize)| {
+        let operation = Operation::from_json(line);
+        operation.map_err(|error| Failure::from(error).at(format!("operation {place}")))
+    };
+    lines.iter().zip(1..).map(parse).collect()
+}

@@ -1,0 +1,35 @@
+//! Sendoff for other languages: conversions, and no decisions of its own.
+//!
+//! A host opens a [`Session`] and exchanges JSON with it. Nothing that the host calls waits, and no
+//! panic leaves the crate. The crate's README lists every message. Kotlin reaches a session through
+//! UniFFI (feature `uniffi`), and Dart through the C functions of [`dart`].
+
+#![deny(unsafe_code)]
+
+mod callbacks;
+mod calls;
+#[allow(unsafe_code)]
+pub mod dart;
+mod dispatch;
+mod failure;
+mod host;
+mod runner;
+mod session;
+mod shared;
+mod text;
+
+pub use self::host::Listener;
+pub use self::session::Session;
+
+#[cfg(feature = "uniffi")]
+uniffi::setup_scaffolding!();
+
+/// Locks a mutex whose data is valid after any panic.
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}
+
+/// Runs `work`; `None` if it panicked.
+fn shielded<T>(work: impl FnOnce() -> T) -> Option<T> {
+    std::panic::catch_unwind(std::panic::AssertUnwindSafe(work)).ok()
+}

@@ -1,0 +1,113 @@
+//! A runner's settings, and when its run ends.
+
+use std::sync::Arc;
+
+use sendoff::{Http, Outbox, RetryPolicy, Runner, Until};
+use serde::Deserialize;
+use tokio_util::sync::CancellationToken;
+
+use crate::callbacks::Callbacks;
+use crate::failure::{Failure, Result};
+use crate::host::Host;
+use crate::shared::blocking;
+use crate::text::{Given as _, Span};
+
+/// What carries HTTP requests.
+#[derive(Default, PartialEq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Carrier {
+    #[default]
+    BuiltIn,
+    Host,
+    None,
+}
+
+impl Carrier {
+    /// The built-in transport, if that is the one.
+    pub(crate) async fn http(&self, ca_pem: Option<String>) -> Result<Option<Http>> {
+        match (self, ca_pem) {
+            (Self::BuiltIn, None) => blocking(Http::new).await.map(Some),
+            (Self::BuiltIn, Some(pem)) => {
+                blocking(move || Http::with_ca(pem.as_bytes())).await.map(Some)
+            }
+            (_, None) => Ok(None),
+            (_, Some(_)) => Err(Failure::invalid("`ca_pem` is only for the built-in transport")),
+        }
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct RunnerSettings {
+    runner: u64,
+    account: String,
+    #[serde(default)]
+    transport: Carrier,
+    ca_pem: Option<String>,
+    #[serde(default)]
+    credentials: bool,
+    #[serde(default)]
+    classifier: bool,
+    #[serde(default)]
+    handlers: Vec<String>,
+    #[serde(default)]
+    batch: bool,
+    concurrency: Option<usize>,
+    timeout: Option<Span>,
+    lease: Option<Span>,
+    grace: Option<Span>,
+    retry: Option<RetryPolicy>,
+}
+
+impl RunnerSettings {
+    pub(crate) async fn build(self, outbox: &Outbox, host: &Arc<Host>) -> Result<(u64, Runner)> {
+        let (account, app) = (outbox.account(self.account), Callbacks::new(host, self.runner));
+        let runner = match self.transport.http(self.ca_pem).await? {
+            Some(http) => account.runner(http),
+            None if self.transport == Carrier::Host => account.runner(app.clone()),
+            None => account.runner_without_transport(),
+        };
+        let handle = |runner: Runner, kind: String| {
+            let app = app.clone();
+            runner.handler(kind.clone(), move |attempt| app.handle(&kind, &attempt))
+        };
+        let (judge, keys) = (app.clone(), app.clone());
+        let runner = (self.handlers.into_iter().fold(runner, handle))
+            .when(self.credentials, |runner| runner.credentials(move |ask| keys.credentials(ask)))
+            .when(self.classifier, |runner| {
+                runner.classifier(move |attempt, reply| {
+                    let (runtime, verdict) =
+                        (tokio::runtime::Handle::current(), judge.classify(attempt, reply));
+                    std::thread::spawn(move || runtime.block_on(verdict)).join().unwrap_or_else(
+                        |_| Some(sendoff::Outcome::maybe("the classifier panicked")),
+                    )
+                })
+            })
+            .when(self.batch, Runner::batch)
+            .given(self.concurrency, Runner::concurrency)
+            .given_span(self.timeout, Runner::timeout)
+            .given_span(self.lease, Runner::lease)
+            .given_span(self.grace, Runner::grace)
+            .given(self.retry, Runner::retry);
+        Ok((self.runner, runner))
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Ends {
+    Idle,
+    Drained,
+    Stopped,
+}
+
+impl Ends {
+    pub(crate) fn build(self, within: Option<Span>, cancel: CancellationToken) -> Until {
+        let until = match self {
+            Self::Idle => Until::idle(),
+            Self::Drained => Until::drained(),
+            Self::Stopped => Until::stopped(),
+        };
+        until.given_span(within, Until::within).or_cancelled(cancel.cancelled_owned())
+    }
+}
