@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 
 use crate::host::{Host, Unanswered};
 use crate::shared::{Role, Roles};
-use crate::text::{Span, headers};
+use crate::text::{Given as _, Span, headers};
 
 /// The functions that the host keeps under one runner's number.
 #[derive(Clone)]
@@ -125,10 +125,11 @@ fn with_body(fields: Value, body: &[u8]) -> impl Serialize + use<> {
     Both { fields, body: Body::new(body) }
 }
 
+pub(crate) fn describe_credentials(account: &str, credentials: Option<&Credentials>) -> Value {
+    credentials.map(|all| json!({ "account": account, "headers": headers(all.headers()) })).into()
+}
+
 fn describe(attempt: &Attempt) -> impl Serialize + use<> {
-    let credentials = attempt
-        .credentials()
-        .map(|all| json!({ "account": attempt.account(), "headers": headers(all.headers()) }));
     let fields = json!({
         "id": attempt.id(),
         "account": attempt.account(),
@@ -138,7 +139,7 @@ fn describe(attempt: &Attempt) -> impl Serialize + use<> {
         "number": attempt.number(),
         "is_repeat": attempt.is_repeat(),
         "headers": headers(attempt.headers()),
-        "credentials": credentials,
+        "credentials": describe_credentials(attempt.account(), attempt.credentials()),
     });
     with_body(fields, attempt.body())
 }
@@ -205,7 +206,6 @@ enum VerdictKind {
 
 impl Verdict {
     pub(crate) fn into_outcome(self) -> Outcome {
-        use crate::text::Given as _;
         let cause = self.cause.unwrap_or_default();
         let outcome = match self.kind {
             VerdictKind::Delivered => Outcome::delivered(),

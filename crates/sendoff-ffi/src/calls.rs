@@ -1,10 +1,12 @@
 //! Every call and its arguments, as the README lists them.
 
+use sendoff::push::Trigger;
 use sendoff::{Conditions, Confirm, Endpoint, Query, RetryPolicy};
 use serde::Deserialize;
 use serde_json::Value;
 
 use crate::failure::{Failure, Result};
+use crate::push::PushSettings;
 use crate::runner::{Ends, RunnerSettings};
 use crate::shared::Open;
 use crate::text::{Given as _, Span};
@@ -56,6 +58,17 @@ pub(crate) enum Call {
     DropRunner { runner: u64 },
     Run { runner: u64, until: Ends, within: Option<Span> },
     LookUp { runner: u64, id: String },
+
+    Push(PushSettings),
+    PushSetPermission { runner: u64, granted: bool },
+    PushSignIn { runner: u64, account: String },
+    PushSignOut { runner: u64 },
+    PushTrigger { runner: u64, trigger: Trigger },
+    PushRun { runner: u64, until: Ends, within: Option<Span> },
+    PushStatus { runner: u64 },
+    PushWatchStatus { runner: u64 },
+    PushFigures { runner: u64 },
+    PushInstallation { runner: u64 },
 }
 
 impl Call {

@@ -33,6 +33,7 @@ impl Calling<'_> {
         };
         let (host, runners, outbox) = (&self.state.host, &self.state.runners, &member.outbox);
         let of = |account: String| outbox.account(account);
+        let push = |number: u64| numbered(&self.state.pushes, number);
         match call {
             Call::Open(_) => Err(already_open()),
             Call::Accounts {} => done(outbox.accounts().await),
@@ -119,6 +120,7 @@ impl Calling<'_> {
             }
             Call::DropRunner { runner } => {
                 lock(runners).remove(&runner);
+                lock(&self.state.pushes).remove(&runner);
                 Ok(Value::Null)
             }
             Call::Run { runner, until, within } => {
@@ -128,6 +130,25 @@ impl Calling<'_> {
             Call::LookUp { runner, id } => {
                 done(self.wait(numbered(runners, runner)?.look_up(&id)).await?)
             }
+
+            Call::Push(settings) => {
+                let (number, push) = settings.build(outbox, host).await?;
+                lock(&self.state.pushes).insert(number, push);
+                Ok(Value::Null)
+            }
+            Call::PushSetPermission { runner, granted } => {
+                done(push(runner)?.set_permission(granted).await)
+            }
+            Call::PushSignIn { runner, account } => done(push(runner)?.sign_in(&account).await),
+            Call::PushSignOut { runner } => done(push(runner)?.sign_out().await),
+            Call::PushTrigger { runner, trigger } => done(push(runner)?.trigger(trigger).await),
+            Call::PushRun { runner, until, within } => {
+                done(push(runner)?.run(until.build(within, self.cancel.clone())).await)
+            }
+            Call::PushStatus { runner } => done(push(runner)?.status().await),
+            Call::PushWatchStatus { runner } => self.follow(push(runner)?.watch_status()).await,
+            Call::PushFigures { runner } => done(push(runner)?.figures().await),
+            Call::PushInstallation { runner } => done(push(runner)?.installation().await),
         }
     }
 

@@ -13,6 +13,7 @@ pub mod dart;
 mod dispatch;
 mod failure;
 mod host;
+mod push;
 mod runner;
 mod session;
 mod shared;

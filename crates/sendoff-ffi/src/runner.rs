@@ -75,13 +75,7 @@ impl RunnerSettings {
         let runner = (self.handlers.into_iter().fold(runner, handle))
             .when(self.credentials, |runner| runner.credentials(move |ask| keys.credentials(ask)))
             .when(self.classifier, |runner| {
-                runner.classifier(move |attempt, reply| {
-                    let (runtime, verdict) =
-                        (tokio::runtime::Handle::current(), judge.classify(attempt, reply));
-                    std::thread::spawn(move || runtime.block_on(verdict)).join().unwrap_or_else(
-                        |_| Some(sendoff::Outcome::maybe("the classifier panicked")),
-                    )
-                })
+                runner.async_classifier(move |attempt, reply| judge.classify(attempt, reply))
             })
             .when(self.batch, Runner::batch)
             .given(self.concurrency, Runner::concurrency)

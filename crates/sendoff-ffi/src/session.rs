@@ -6,6 +6,7 @@ use std::panic::AssertUnwindSafe;
 use std::sync::{Arc, Mutex, OnceLock};
 
 use futures_util::FutureExt as _;
+use sendoff::push::Push;
 use sendoff::{ErrorKind, Runner};
 use serde_json::Value;
 use tokio::runtime::Handle;
@@ -42,6 +43,7 @@ pub(crate) struct State {
     pub(crate) member: OnceLock<Member>,
     pub(crate) opening: tokio::sync::Mutex<()>,
     pub(crate) runners: Mutex<HashMap<u64, Runner>>,
+    pub(crate) pushes: Mutex<HashMap<u64, Push>>,
     cancels: Mutex<HashMap<u64, CancellationToken>>,
     calls: TaskTracker,
     supervised: OnceLock<()>,
@@ -63,6 +65,7 @@ impl Session {
             member: OnceLock::new(),
             opening: tokio::sync::Mutex::default(),
             runners: Mutex::default(),
+            pushes: Mutex::default(),
             cancels: Mutex::default(),
             calls: TaskTracker::new(),
             supervised: OnceLock::new(),
@@ -136,6 +139,7 @@ impl State {
         self.calls.close();
         self.calls.wait().await;
         lock(&self.runners).clear();
+        lock(&self.pushes).clear();
         if let Some(member) = self.member.get() {
             member.leave().await;
         }

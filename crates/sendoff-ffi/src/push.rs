@@ -1,0 +1,111 @@
+//! Push registration's settings, and its two questions to the host.
+
+use std::sync::Arc;
+
+use sendoff::push::{Push, Schedule, Upload};
+use sendoff::{Outbox, Outcome};
+use serde::Deserialize;
+use serde_json::json;
+
+use crate::callbacks::{Callbacks, Verdict, describe_credentials};
+use crate::failure::{Failure, Result};
+use crate::host::Host;
+use crate::runner::Carrier;
+use crate::text::{Given as _, Span};
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct PushSettings {
+    runner: u64,
+    providers: Vec<Provider>,
+    registry: Option<String>,
+    #[serde(default)]
+    upload: bool,
+    #[serde(default)]
+    transport: Carrier,
+    ca_pem: Option<String>,
+    #[serde(default)]
+    credentials: bool,
+    schedule: Option<ScheduleSettings>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Provider {
+    name: String,
+    priority: i32,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct ScheduleSettings {
+    retries: Option<u32>,
+    waits: Option<[Span; 2]>,
+    token_timeouts: Option<[Span; 2]>,
+    upload_timeout: Option<Span>,
+    trigger_gap: Option<Span>,
+    confirm_every: Option<Span>,
+}
+
+impl ScheduleSettings {
+    fn build(self) -> Schedule {
+        Schedule::default()
+            .given(self.retries, Schedule::retries)
+            .given(self.waits, |schedule, [first, cap]| schedule.waits(first.0, cap.0))
+            .given(self.token_timeouts, |schedule, [triggered, retry]| {
+                schedule.token_timeouts(triggered.0, retry.0)
+            })
+            .given_span(self.upload_timeout, Schedule::upload_timeout)
+            .given_span(self.trigger_gap, Schedule::trigger_gap)
+            .given_span(self.confirm_every, Schedule::confirm_every)
+    }
+}
+
+impl PushSettings {
+    pub(crate) async fn build(self, outbox: &Outbox, host: &Arc<Host>) -> Result<(u64, Push)> {
+        let (app, mut builder) = (Callbacks::new(host, self.runner), Push::builder(outbox));
+        for Provider { name, priority } in self.providers {
+            let app = app.clone();
+            builder = builder.provider(name.clone(), priority, move || {
+                let token = app.ask::<Option<String>>("token", json!({ "provider": name }));
+                async { Ok(token.await?.unwrap_or_default()) }
+            });
+        }
+        let builder = match (self.registry, self.upload) {
+            (Some(url), false) if self.transport != Carrier::None => {
+                match self.transport.http(self.ca_pem).await? {
+                    Some(http) => builder.registry(&url, http),
+                    None => builder.registry(&url, app.clone()),
+                }
+            }
+            (None, true) => {
+                let app = app.clone();
+                builder.upload(move |request| upload(&app, request))
+            }
+            _ => {
+                return Err(Failure::invalid(
+                    "push registration needs a registry or an upload function, and not both",
+                ));
+            }
+        };
+        let builder = builder
+            .when(self.credentials, |builder| builder.credentials(move |ask| app.credentials(ask)))
+            .given(self.schedule, |builder, schedule| builder.schedule(schedule.build()));
+        Ok((self.runner, builder.build().await?))
+    }
+}
+
+fn upload(app: &Callbacks, upload: Upload) -> impl Future<Output = Outcome> + use<> {
+    let upload = json!({
+        "installation": upload.installation,
+        "secret": upload.secret,
+        "provider": upload.provider,
+        "account": upload.account,
+        "token": upload.token,
+        "counter": upload.counter,
+        "priority": upload.priority,
+        "credentials": describe_credentials(&upload.account, upload.credentials.as_ref()),
+    });
+    let answer = app.ask("upload", json!({ "upload": upload }));
+    async { answer.await.map_or_else(Outcome::from, Verdict::into_outcome) }
+}
