@@ -1,5 +1,7 @@
 //! What the fuzz targets share. Nothing here opens a socket.
 
+use std::cell::Cell;
+
 use sendoff::testing::Rig;
 use tokio::runtime::{Builder, Runtime};
 
@@ -14,4 +16,28 @@ pub fn block_on<F: Future>(work: F) -> F::Output {
 /// An empty store. Each one makes the same ids, so that an input always does the same.
 pub fn new_store() -> Rig {
     Rig::with(|builder| builder.deterministic(0))
+}
+
+/// A store that many inputs share, each under a new account or tenant, because making one costs more
+/// than an input does. It is replaced before its file grows large.
+pub struct Shared<T> {
+    make: fn() -> T,
+    store: Cell<Option<T>>,
+    inputs: Cell<u64>,
+}
+
+impl<T> Shared<T> {
+    /// Shares what `make` makes.
+    pub fn new(make: fn() -> T) -> Self {
+        Self { make, store: Cell::new(None), inputs: Cell::new(0) }
+    }
+
+    /// Runs one input's check, with the store and a name that no other input has.
+    pub fn check(&self, check: impl AsyncFnOnce(&T, String)) {
+        let input = self.inputs.replace(self.inputs.get() + 1);
+        let store = self.store.take().filter(|_| !input.is_multiple_of(2000));
+        let store = store.unwrap_or_else(self.make);
+        block_on(check(&store, input.to_string()));
+        self.store.set(Some(store));
+    }
 }

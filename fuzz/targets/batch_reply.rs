@@ -4,16 +4,22 @@
 
 #![no_main]
 
-use sendoff::testing::ScriptedTransport;
+use sendoff::testing::{Rig, ScriptedTransport};
 use sendoff::{Confirm, Operation, Reply, State, Until};
-use sendoff_fuzz::{block_on, new_store};
+use sendoff_fuzz::{Shared, new_store};
 use sendoff_protocol::batch;
 
-libfuzzer_sys::fuzz_target!(|body: &[u8]| block_on(check(body)));
+thread_local!(static STORE: Shared<Rig> = Shared::new(new_store));
 
-async fn check(body: &[u8]) {
-    let rig = new_store();
-    let account = rig.account("alice");
+libfuzzer_sys::fuzz_target!(|body: &[u8]| {
+    // Whatever is not JSON takes one path, so the empty reply stands for it.
+    if body.is_empty() || serde_json::from_slice::<serde::de::IgnoredAny>(body).is_ok() {
+        STORE.with(|shared| shared.check(async |rig, name| check(rig, &name, body).await));
+    }
+});
+
+async fn check(rig: &Rig, name: &str, body: &[u8]) {
+    let account = rig.account(name);
     let post = |id| Operation::post("http://127.0.0.1/notes").id(id);
     let all = [post("a").lane("one"), post("b").lane("one"), post("c").confirm(Confirm::Echo)];
     let ids = account.enqueue_all(all).await.unwrap();
@@ -30,7 +36,8 @@ async fn check(body: &[u8]) {
         let own: Vec<_> = results.iter().filter(|result| result.key == id).collect();
         let succeeded = own.iter().any(|result| matches!(result.status, Some(200..300)));
         let not_applied = own.iter().any(|result| {
-            result.skipped || matches!(result.status, Some(300..=302 | 304..=499 | 501 | 503 | 505 | 511))
+            result.skipped
+                || matches!(result.status, Some(300..=302 | 304..=499 | 501 | 503 | 505 | 511))
         });
         if operation.state == State::Delivered {
             let echoed =

@@ -3,33 +3,22 @@
 
 #![no_main]
 
-use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
 
 use axum::Router;
 use axum::body::{Body, Bytes, to_bytes};
 use axum::http::{Request, StatusCode};
 use axum::routing::post;
-use sendoff_fuzz::block_on;
+use sendoff_fuzz::{Shared, block_on};
 use sendoff_protocol::batch;
 use sendoff_server::{Error, IdempotencyLayer, Key, SqliteStore, Tenant, Tx};
 use tempfile::TempDir;
 use tower::ServiceExt as _;
 
-/// Each input is a new tenant of one server, which is replaced before its file grows large.
-const INPUTS_PER_SERVER: u64 = 10_000;
-
-thread_local! {
-    static INPUTS: Cell<u64> = const { Cell::new(0) };
-    static SERVER: RefCell<Option<Server>> = const { RefCell::new(None) };
-}
+thread_local!(static SERVER: Shared<Server> = Shared::new(|| block_on(Server::start())));
 
 libfuzzer_sys::fuzz_target!(|body: &[u8]| {
-    let input = INPUTS.replace(INPUTS.get() + 1);
-    let server = SERVER.take().filter(|_| !input.is_multiple_of(INPUTS_PER_SERVER));
-    let server = server.unwrap_or_else(|| block_on(Server::start()));
-    block_on(server.check(input.to_string(), body));
-    SERVER.set(Some(server));
+    SERVER.with(|shared| shared.check(async |server, tenant| server.check(tenant, body).await));
 });
 
 struct Server {

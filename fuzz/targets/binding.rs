@@ -7,9 +7,9 @@
 use std::collections::BTreeMap;
 
 use percent_encoding::percent_decode_str;
-use sendoff::testing::{ScriptedTransport, assert_reason};
+use sendoff::testing::{Rig, ScriptedTransport, assert_reason};
 use sendoff::{Binding, ErrorKind, Operation, Pick, Place, Reason, Reply, Request, Until};
-use sendoff_fuzz::{block_on, new_store};
+use sendoff_fuzz::{Shared, new_store};
 use serde::Deserialize;
 use serde_json::Value;
 use url::Url;
@@ -24,19 +24,22 @@ struct Parts {
     fallback: Option<Value>,
 }
 
+thread_local!(static STORE: Shared<Rig> = Shared::new(new_store));
+
 libfuzzer_sys::fuzz_target!(|input: &str| {
     if let [binding, body, etag, reply] = input.splitn(4, '\n').collect::<Vec<_>>()[..]
         && let Ok(parts) = serde_json::from_str(binding)
         && let Ok(binding) = serde_json::from_str(binding)
     {
         let reply = Reply::new(200).with_header("etag", etag).with_body(reply);
-        block_on(check(binding, parts, body, reply));
+        STORE.with(|shared| {
+            shared.check(async |rig, name| check(rig, &name, binding, parts, body, reply).await)
+        });
     }
 });
 
-async fn check(binding: Binding, parts: Parts, body: &str, reply: Reply) {
-    let rig = new_store();
-    let account = rig.account("alice");
+async fn check(rig: &Rig, name: &str, binding: Binding, parts: Parts, body: &str, reply: Reply) {
+    let account = rig.account(name);
     let put = |id| Operation::put(URL).id(id).lane("one").header("x-kept", "1").body(body);
     if let Err(error) = account.enqueue_all([put("first"), put("bound").bind(binding)]).await {
         return assert!(
