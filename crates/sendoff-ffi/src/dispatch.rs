@@ -13,6 +13,7 @@ use crate::callbacks::HostSource;
 use crate::calls::Call;
 use crate::failure::{Failure, Result};
 use crate::lock;
+use crate::runner::describe_run;
 use crate::session::State;
 use crate::shared::{Member, Open};
 use crate::text::encode;
@@ -125,7 +126,7 @@ impl Calling<'_> {
             }
             Call::Run { runner, until, within } => {
                 let until = until.build(within, self.cancel.clone());
-                done(numbered(runners, runner)?.run(until).await)
+                describe_run(numbered(runners, runner)?.run(until).await?)
             }
             Call::LookUp { runner, id } => {
                 done(self.wait(numbered(runners, runner)?.look_up(&id)).await?)
@@ -143,7 +144,7 @@ impl Calling<'_> {
             Call::PushSignOut { runner } => done(push(runner)?.sign_out().await),
             Call::PushTrigger { runner, trigger } => done(push(runner)?.trigger(trigger).await),
             Call::PushRun { runner, until, within } => {
-                done(push(runner)?.run(until.build(within, self.cancel.clone())).await)
+                describe_run(push(runner)?.run(until.build(within, self.cancel.clone())).await?)
             }
             Call::PushStatus { runner } => done(push(runner)?.status().await),
             Call::PushWatchStatus { runner } => self.follow(push(runner)?.watch_status()).await,

@@ -1,16 +1,17 @@
-//! A runner's settings, and when its run ends.
+//! A runner's settings, when its run ends, and what it wishes for next.
 
 use std::sync::Arc;
 
-use sendoff::{Http, Outbox, RetryPolicy, Runner, Until};
-use serde::Deserialize;
+use sendoff::{Http, Outbox, RetryPolicy, RunReport, Runner, Until, Wake};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
 use crate::callbacks::Callbacks;
 use crate::failure::{Failure, Result};
 use crate::host::Host;
 use crate::shared::blocking;
-use crate::text::{Given as _, Span};
+use crate::text::{Given as _, Span, encode};
 
 /// What carries HTTP requests.
 #[derive(Default, PartialEq, Deserialize)]
@@ -104,4 +105,24 @@ impl Ends {
         };
         until.given_span(within, Until::within).or_cancelled(cancel.cancelled_owned())
     }
+}
+
+/// A wish with its key, so that no SDK has to know how keys are made.
+#[derive(Serialize)]
+pub(crate) struct Keyed<'a> {
+    #[serde(flatten)]
+    wake: &'a Wake,
+    key: String,
+}
+
+impl<'a> From<&'a Wake> for Keyed<'a> {
+    fn from(wake: &'a Wake) -> Self {
+        Self { wake, key: wake.key() }
+    }
+}
+
+pub(crate) fn describe_run(report: RunReport) -> Result<Value> {
+    let mut value = encode(&report)?;
+    value["next"] = encode(report.next.iter().map(Keyed::from).collect::<Vec<_>>())?;
+    Ok(value)
 }

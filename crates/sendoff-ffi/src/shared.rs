@@ -11,6 +11,7 @@ use serde::Deserialize;
 use crate::failure::{Failure, Result};
 use crate::host::Host;
 use crate::lock;
+use crate::runner::Keyed;
 use crate::text::{Given as _, Span};
 
 #[derive(Deserialize)]
@@ -135,7 +136,7 @@ impl File {
             // A repeated wake-up is harmless, and one host may be about to die.
             .scheduler(move |wake| {
                 for host in schedulers.hosts(&Role::Scheduler) {
-                    host.tell("wake", wake);
+                    host.tell("wake", Keyed::from(wake));
                 }
             })
             // A repeated report would be counted twice.
