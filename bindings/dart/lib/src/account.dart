@@ -1,0 +1,165 @@
+// One account's part of the outbox: enqueueing, looking, deciding, and logging in and out.
+part of '../sendoff.dart';
+
+/// The operations of one user. Ids, lanes and unique keys are per account, and an operation travels
+/// only with its own account's credentials.
+final class Account {
+  Account._(this._session, this.name);
+
+  final _Session _session;
+
+  /// The account's name.
+  final String name;
+
+  Future<T> _call<T>(String call, [_Json args = const {}, Future<void>? cancel]) =>
+      _session.call(call, {'account': name, ...args}, cancel);
+
+  /// Stores the operation durably, and answers its id. Operations are stored in the order of the
+  /// calls, awaited or not. Under [IfQueued.keep] the id may be that of the kept operation.
+  Future<String> enqueue(Operation operation) async =>
+      _call('enqueue', {'operation': operation.toLine()});
+
+  /// Stores all of the operations in order, or none, and answers their ids.
+  Future<List<String>> enqueueAll(Iterable<Operation> operations) async => _strings(
+    await _call('enqueue_all', {
+      'operations': [for (final operation in operations) operation.toLine()],
+    }),
+  );
+
+  /// A runner for this account. Keep it between runs: it caches credentials and connections.
+  ///
+  /// * [credentials] go with every operation of the account.
+  /// * [handlers] send operations by their kind, and [classifier] judges HTTP replies first.
+  /// * [transport] takes the place of the built-in HTTP client, which trusts the usual roots and
+  ///   the private authorities in [caPem].
+  /// * [concurrency] is how many requests may be out at once: 8 unless it is given.
+  /// * [timeout] bounds one attempt (30 s). [lease] is how long a claimed operation waits after the
+  ///   process is killed (5 s more). [grace] is how long attempts go on in a stopping run (1 s).
+  /// * [retry] is for operations that have no policy from themselves or their endpoint.
+  /// * [batch] sends batches to every server.
+  Runner runner({
+    CredentialsProvider? credentials,
+    Map<String, Handler> handlers = const {},
+    Classifier? classifier,
+    Transport? transport,
+    String? caPem,
+    int? concurrency,
+    Duration? timeout,
+    Duration? lease,
+    Duration? grace,
+    RetryPolicy? retry,
+    bool batch = false,
+  }) {
+    final callbacks = _Callbacks(
+      credentials: credentials,
+      handlers: {...handlers},
+      classifier: classifier,
+      transport: transport,
+    );
+    return Runner._(_NativeRunner(_session, callbacks), {
+      ...callbacks.wire,
+      'account': name,
+      'handlers': [...handlers.keys],
+      'classifier': classifier != null,
+      'ca_pem': caPem,
+      'concurrency': concurrency,
+      'timeout': timeout?.wire,
+      'lease': lease?.wire,
+      'grace': grace?.wire,
+      'retry': retry?._json,
+      'batch': batch,
+    });
+  }
+
+  /// Says that the account has a login, which ends "needs login". A new account needs no call.
+  Future<void> signIn() => _call('sign_in');
+
+  /// Cancels the account's running attempts, unbinds its push tokens, and sends nothing of it until
+  /// it signs in again.
+  Future<SignOutReport> signOut(Unsent unsent) async =>
+      SignOutReport.fromJson(await _call('sign_out', {'unsent': unsent.wire}));
+
+  /// Ends every backoff of the account. A delay, and a pause that a server asked for, stay.
+  Future<void> sendNow() => _call('send_now');
+
+  /// Has every run of this account collect from [source]. Attach it at each start, in each isolate.
+  Future<void> attachSource(Source source) {
+    _session.sources[name] = source;
+    return _call('attach_source');
+  }
+
+  /// Says that the app has committed rows to the source, which asks for a run.
+  Future<void> sourceChanged() => _call('source_changed');
+
+  /// The account's counts.
+  Future<Status> status() async => Status.fromJson(await _call('status'));
+
+  /// [status], and each change to it.
+  Stream<Status> watchStatus() =>
+      _session.watch('watch_status', () => {'account': name}, Status._read);
+
+  /// The operations in [state], or else the unfinished ones, in enqueue order: at most [limit]
+  /// (1,000), from [after] an [OperationInfo.position] on.
+  Future<List<OperationInfo>> list({
+    OperationState? state,
+    String? subject,
+    int? after,
+    int? limit,
+  }) async => OperationInfo._list(await _call('list', _query(state, subject, after, limit)));
+
+  /// [list], and each change to it. With a [subject], an empty list means that nothing of it is
+  /// unsent.
+  Stream<List<OperationInfo>> watch({
+    OperationState? state,
+    String? subject,
+    int? after,
+    int? limit,
+  }) => _session.watch(
+    'watch',
+    () => {'account': name, ..._query(state, subject, after, limit)},
+    OperationInfo._list,
+  );
+
+  /// One operation, ended or not, with its attempts and its reply.
+  Future<Details?> get(String id) async => switch (await _call<_Json?>('get', {'id': id})) {
+    final details? => Details.fromJson(details),
+    null => null,
+  };
+
+  /// [Outbox.diagnostics] for this account alone.
+  Future<String> diagnostics({Redaction redaction = Redaction.payloads}) async =>
+      jsonEncode(await _call<Object?>('diagnostics', {'redaction': redaction.wire}));
+
+  /// Queues a held operation again under the same id, and clears "may have been applied".
+  Future<void> retry(String id) => _call('retry', {'id': id});
+
+  /// Queues the held operations again, except those held as [Reason.outcomeUnknown] or
+  /// [Reason.dependencyFailed], and answers how many.
+  Future<int> retryAll() => _call('retry_all');
+
+  /// Supersedes a held operation with [operation], which takes its place in its lane and its
+  /// dependants, and answers the new id. This is how a conflict is merged.
+  Future<String> resolve(String id, Operation operation) async =>
+      _call('resolve', {'id': id, 'operation': operation.toLine()});
+
+  /// Ends a held operation as delivered, for when the server is known to have it.
+  Future<void> markDelivered(String id) => _call('mark_delivered', {'id': id});
+
+  /// Gives up a queued or held operation, and answers whether it may have been applied all the same.
+  Future<bool> discard(String id) => _call('discard', {'id': id});
+
+  /// Up to [limit] of the kept receipts whose numbers are above [after], oldest first.
+  Future<List<Receipt>> receipts({int after = 0, int limit = 256}) async =>
+      _listOf(await _call('receipts', {'after': after, 'limit': limit}), Receipt.fromJson);
+
+  /// Waits until the operation has ended; a held one has not. If [cancel] completes first, it fails
+  /// as [ErrorKind.cancelled].
+  Future<Receipt> ended(String id, {Future<void>? cancel}) async =>
+      Receipt.fromJson(await _call('ended', {'id': id}, cancel));
+
+  /// The durable cursor of this name. No receipt is pruned before every cursor has acknowledged it.
+  Future<Cursor> cursor(String name) async {
+    await _call<void>('cursor', {'name': name});
+    return Cursor._(this, name);
+  }
+}

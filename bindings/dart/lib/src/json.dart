@@ -1,0 +1,79 @@
+// How values are spelled in the JSON that goes to and from the native library.
+part of '../sendoff.dart';
+
+typedef _Json = Map<String, Object?>;
+
+final _capital = RegExp('[A-Z]');
+final _spellings = <Enum, String>{};
+
+extension on Enum {
+  /// `outcomeUnknown` is `outcome-unknown`.
+  String get wire => _spellings[this] ??= name.replaceAllMapped(
+    _capital,
+    (capital) => '-${capital[0]!.toLowerCase()}',
+  );
+}
+
+extension<T extends Enum> on List<T> {
+  /// Each enum that is read ends with `unknown`, for names that a newer library has.
+  T read(Object? name) => firstWhere((value) => value.wire == name, orElse: () => last);
+}
+
+extension on Duration {
+  /// A time that has already passed is no time.
+  String get wire => '${isNegative ? 0 : inMilliseconds}ms';
+}
+
+extension on Set<Condition> {
+  List<String> get wire => [
+    for (final known in difference({Condition.unknown})) known.wire,
+  ];
+}
+
+extension on _Json {
+  T at<T>(String key) => this[key] as T;
+
+  T? maybe<T>(String key, T Function(_Json) read) => switch (this[key]) {
+    final _Json json => read(json),
+    _ => null,
+  };
+
+  T? named<T extends Enum>(String key, List<T> values) =>
+      this[key] == null ? null : values.read(this[key]);
+
+  DateTime? time(String key) => switch (this[key]) {
+    final String text => DateTime.parse(text),
+    _ => null,
+  };
+
+  Duration millis(String key) => Duration(milliseconds: at(key));
+
+  Map<String, String> strings(String key) => Map.unmodifiable(at<_Json>(key));
+
+  Map<T, int> counts<T extends Enum>(String key, List<T> values) {
+    final counts = <T, int>{};
+    at<_Json>(key).forEach((name, count) {
+      counts.update(values.read(name), (sum) => sum + (count as int), ifAbsent: () => count as int);
+    });
+    return counts;
+  }
+
+  Uint8List get body => switch (this['body_base64']) {
+    final String coded => base64.decode(coded),
+    _ => utf8.encode(at<String?>('body') ?? ''),
+  };
+}
+
+List<T> _listOf<T>(Object? list, T Function(_Json) read) => [
+  for (final item in list as List<Object?>) read(item as _Json),
+];
+
+Map<String, T> _mapOf<T>(Object? map, T Function(_Json) read) =>
+    (map as _Json).map((key, item) => MapEntry(key, read(item as _Json)));
+
+List<String> _strings(Object? list) => List.from(list as List<Object?>);
+
+Set<Condition> _conditions(Object? names) => {..._strings(names).map(Condition.values.read)};
+
+/// Text that the library can read: half of a surrogate pair, as `substring` may leave, is replaced.
+String _whole(String text) => utf8.decode(utf8.encode(text));

@@ -1,0 +1,103 @@
+// The C functions of sendoff.h. No other file touches a pointer.
+part of '../sendoff.dart';
+
+typedef _Handle = Pointer<Void>;
+typedef _Text = Pointer<Uint8>;
+
+final _malloc = DynamicLibrary.process().lookupFunction<_Text Function(Size), _Text Function(int)>(
+  'malloc',
+);
+final _free = DynamicLibrary.process().lookupFunction<Void Function(_Text), void Function(_Text)>(
+  'free',
+);
+
+void _lend(String text, void Function(_Text) use) {
+  final bytes = utf8.encode(text);
+  final copy = _malloc(bytes.length + 1);
+  if (copy == nullptr) throw const OutOfMemoryError();
+  try {
+    copy.asTypedList(bytes.length + 1)
+      ..setAll(0, bytes)
+      ..last = 0;
+    use(copy);
+  } finally {
+    _free(copy);
+  }
+}
+
+final class _Library {
+  _Library._(DynamicLibrary library)
+    : create = library
+          .lookupFunction<_Handle Function(_Handle, Int64), _Handle Function(_Handle, int)>(
+            'sendoff_session_new',
+          ),
+      call = library
+          .lookupFunction<
+            Void Function(_Handle, Uint64, _Text, _Text),
+            void Function(_Handle, int, _Text, _Text)
+          >('sendoff_call'),
+      cancel = library.lookupFunction<Void Function(_Handle, Uint64), void Function(_Handle, int)>(
+        'sendoff_cancel',
+      ),
+      answer = library
+          .lookupFunction<
+            Void Function(_Handle, Uint64, _Text),
+            void Function(_Handle, int, _Text)
+          >('sendoff_answer'),
+      _destroy = library.lookup('sendoff_session_free');
+
+  /// Libraries are kept, because a finalizer that is collected runs no more.
+  factory _Library.load(String? path) {
+    path ??= switch (Platform.operatingSystem) {
+      'ios' => 'sendoff_ffi.framework/sendoff_ffi',
+      'macos' => 'libsendoff_ffi.dylib',
+      _ => 'libsendoff_ffi.so',
+    };
+    return _loaded[path] ??= _Library._(DynamicLibrary.open(path));
+  }
+
+  static final _loaded = <String, _Library>{};
+
+  final _Handle Function(_Handle, int) create;
+  final void Function(_Handle, int, _Text, _Text) call;
+  final void Function(_Handle, int) cancel;
+  final void Function(_Handle, int, _Text) answer;
+  final Pointer<NativeFinalizerFunction> _destroy;
+  late final void Function(_Handle) destroy = _destroy.asFunction();
+  late final finalizer = NativeFinalizer(_destroy);
+}
+
+/// A native session. Its finalizer frees it when the isolate dies, which stops its runs.
+final class _Native implements Finalizable {
+  _Native(this._library, SendPort port) {
+    final handle = _handle = _library.create(NativeApi.postCObject.cast(), port.nativePort);
+    _library.finalizer.attach(this, handle, detach: this);
+  }
+
+  final _Library _library;
+
+  /// Null once it is freed, after which every method does nothing.
+  _Handle? _handle;
+
+  void call(int id, String name, String args) {
+    if (_handle case final handle?) {
+      _lend(name, (name) => _lend(args, (args) => _library.call(handle, id, name, args)));
+    }
+  }
+
+  void cancel(int id) {
+    if (_handle case final handle?) _library.cancel(handle, id);
+  }
+
+  void answer(int id, String json) {
+    if (_handle case final handle?) _lend(json, (json) => _library.answer(handle, id, json));
+  }
+
+  void free() {
+    if (_handle case final handle?) {
+      _handle = null;
+      _library.finalizer.detach(this);
+      _library.destroy(handle);
+    }
+  }
+}

@@ -1,0 +1,209 @@
+// What the app hands over. Nothing is checked here: the library refuses a bad operation at enqueue.
+part of '../sendoff.dart';
+
+/// One write that is owed to a server.
+final class Operation {
+  /// An HTTP request. With an [endpoint], [url] is a path under that endpoint's base URL.
+  ///
+  /// The payload is either [json], which is encoded and sets `Content-Type`, or [body], a `String`
+  /// or a `List<int>`. Credentials do not belong in [headers]: a runner fetches them at send time.
+  ///
+  /// * [id] is the idempotency key; one is generated if it is left out.
+  /// * [subject] and [version] are the app's own, to watch by and to find in the receipt.
+  /// * Operations of one [lane] go one at a time, in enqueue order.
+  /// * [unique] and [ifQueued] go together, and say what becomes of a queued one with that key.
+  /// * [after] names operations that must be delivered first; [bindings] take values from replies.
+  /// * [needs] is [Condition.network] alone unless it is given. A higher [priority] goes first.
+  /// * [dedupeWindow] is how long the server remembers keys. Without it or [idempotent], a `POST`
+  ///   or `PATCH` that may have been applied is never repeated: it is held as
+  ///   [Reason.outcomeUnknown].
+  /// * [bareKey] sends the key without quotes.
+  Operation(
+    String method,
+    String url, {
+    Object? json,
+    Object? body,
+    Map<String, String>? headers,
+    String? id,
+    String? endpoint,
+    String? subject,
+    int? version,
+    String? lane,
+    String? unique,
+    IfQueued? ifQueued,
+    List<String>? after,
+    List<Binding>? bindings,
+    Set<Condition>? needs,
+    int? priority,
+    Duration? delay,
+    Duration? dedupeWindow,
+    bool? idempotent,
+    Confirm? confirm,
+    bool? bareKey,
+    RetryPolicy? retry,
+    int? maxAttempts,
+  }) : this._({
+         'method': method,
+         'url': url,
+         'json': json,
+         ...switch (body) {
+           null => const {},
+           String() => {'data': body},
+           List<int>() => {'data_base64': base64.encode(body)},
+           _ => throw ArgumentError('must be a String or a List<int>', 'body'),
+         },
+         'headers': headers,
+         'id': id,
+         'endpoint': endpoint,
+         'subject': subject,
+         'version': version,
+         'lane': lane,
+         'unique': unique,
+         'if_queued': ifQueued?.wire,
+         'after': after,
+         'bindings': bindings?.map((binding) => binding._json).toList(),
+         'needs': needs?.wire,
+         'priority': priority,
+         'delay': delay?.wire,
+         'dedupe_window': dedupeWindow?.wire,
+         'idempotent': idempotent,
+         'confirm': confirm?.wire,
+         'bare_key': bareKey,
+         'retry': retry?._json,
+         'max_attempts': maxAttempts,
+       });
+
+  /// Bytes for the app's own [Handler] of this [kind]. The arguments are those of [Operation.new].
+  factory Operation.kind(
+    String kind, {
+    Object? json,
+    Object? body,
+    Map<String, String>? headers,
+    String? id,
+    String? subject,
+    int? version,
+    String? lane,
+    String? unique,
+    IfQueued? ifQueued,
+    List<String>? after,
+    List<Binding>? bindings,
+    Set<Condition>? needs,
+    int? priority,
+    Duration? delay,
+    Duration? dedupeWindow,
+    bool? idempotent,
+    RetryPolicy? retry,
+    int? maxAttempts,
+  }) {
+    final request = Operation(
+      '',
+      '',
+      json: json,
+      body: body,
+      headers: headers,
+      id: id,
+      subject: subject,
+      version: version,
+      lane: lane,
+      unique: unique,
+      ifQueued: ifQueued,
+      after: after,
+      bindings: bindings,
+      needs: needs,
+      priority: priority,
+      delay: delay,
+      dedupeWindow: dedupeWindow,
+      idempotent: idempotent,
+      retry: retry,
+      maxAttempts: maxAttempts,
+    );
+    return Operation._({...request._json, 'method': null, 'url': null, 'kind': kind});
+  }
+
+  Operation._(_Json json) : _json = json..removeWhere((_, value) => value == null);
+
+  final _Json _json;
+
+  /// The operation as one line of JSON, which is what a [SourceRow] holds.
+  String toLine() => jsonEncode(_json);
+}
+
+/// How long to wait between attempts, and when to hold the operation instead.
+///
+/// Without one, the waits start at 1 s and double up to 5 minutes. Unless `maxAttempts` and
+/// `maxAge` say otherwise, any number of attempts is allowed for 30 days. Being offline spends
+/// neither budget.
+final class RetryPolicy {
+  /// Waits [first], then twice as long each time, with jitter, within [cap].
+  RetryPolicy.exponential(Duration first, Duration cap, {int? maxAttempts, Duration? maxAge})
+    : this._(
+        {
+          'exponential': {'first': first.wire, 'cap': cap.wire},
+        },
+        maxAttempts,
+        maxAge,
+      );
+
+  /// Waits [step], then [step] longer each time, up to [cap].
+  RetryPolicy.linear(Duration step, Duration cap, {int? maxAttempts, Duration? maxAge})
+    : this._(
+        {
+          'linear': {'step': step.wire, 'cap': cap.wire},
+        },
+        maxAttempts,
+        maxAge,
+      );
+
+  /// Waits exactly these times in turn, and the last one from then on.
+  RetryPolicy.list(List<Duration> waits, {int? maxAttempts, Duration? maxAge})
+    : this._(
+        {
+          'list': [for (final wait in waits) wait.wire],
+        },
+        maxAttempts,
+        maxAge,
+      );
+
+  RetryPolicy._(_Json backoff, int? maxAttempts, Duration? maxAge)
+    : _json = {'backoff': backoff, 'max_attempts': ?maxAttempts, 'max_age': ?maxAge?.wire};
+
+  final _Json _json;
+}
+
+/// Takes a value from an earlier reply, and places it in an operation before its first attempt.
+final class Binding {
+  /// From the reply to the operation [id], which becomes a dependency.
+  Binding.fromReply(String id, Pick pick, Place place)
+    : _json = {'from': id, 'pick': pick._json, 'place': place._json};
+
+  /// From the reply to the lane's last delivered operation, or [fallback] if there is none.
+  Binding.fromLane(Pick pick, Place place, {required Object fallback})
+    : _json = {'pick': pick._json, 'place': place._json, 'fallback': fallback};
+
+  final _Json _json;
+}
+
+/// Which part of a reply a [Binding] takes.
+final class Pick {
+  /// A header's value.
+  Pick.header(String name) : _json = {'header': name};
+
+  /// The value at a JSON pointer, such as `/id`.
+  Pick.json(String pointer) : _json = {'json': pointer};
+
+  final _Json _json;
+}
+
+/// Where a [Binding] puts its value.
+final class Place {
+  /// Replaces this segment of the operation's own path, counted from 0.
+  Place.pathSegment(int index) : _json = {'path_segment': index};
+
+  /// Sets a header.
+  Place.header(String name) : _json = {'header': name};
+
+  /// Sets the value at a JSON pointer in the body.
+  Place.json(String pointer) : _json = {'json': pointer};
+
+  final _Json _json;
+}

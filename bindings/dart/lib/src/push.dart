@@ -1,0 +1,188 @@
+// Push registration: its settings, and the events that the app reports to it.
+part of '../sendoff.dart';
+
+/// Keeps this installation's push tokens registered. Nothing is uploaded without permission and a
+/// signed-in account; both are stored.
+final class Push {
+  Push._(this._native);
+
+  /// The account of a [Wake] that asks for [run].
+  static const account = 'sendoff:push';
+
+  /// Sets push registration up. What an earlier start left, such as a series half done, goes on.
+  ///
+  /// Give either [registry], the base URL of Sendoff's `/push` routes, or [upload], for an endpoint
+  /// that exists already. [credentials] are fetched for each bind. [transport] and [caPem] are for
+  /// the registry, as in [Account.runner].
+  static Future<Push> open(
+    Outbox outbox, {
+    required List<PushProvider> providers,
+    String? registry,
+    PushUploader? upload,
+    CredentialsProvider? credentials,
+    Transport? transport,
+    String? caPem,
+    PushSchedule? schedule,
+  }) async {
+    final callbacks = _Callbacks(
+      providers: {for (final provider in providers) provider.name: provider},
+      upload: upload,
+      credentials: credentials,
+      transport: transport,
+    );
+    final native = _NativeRunner(outbox._session, callbacks);
+    await native.call<void>('push', {
+      ...callbacks.wire,
+      'providers': [
+        for (final PushProvider(:name, :priority) in providers)
+          {'name': name, 'priority': priority},
+      ],
+      'registry': registry,
+      'upload': upload != null,
+      'ca_pem': caPem,
+      'schedule': schedule?._json,
+    });
+    return Push._(native);
+  }
+
+  final _NativeRunner _native;
+
+  /// Reports whether the user allows notifications. Withdrawing leaves what the server has.
+  Future<void> setPermission(bool granted) =>
+      _native.call('push_set_permission', {'granted': granted});
+
+  /// Registers for [account] from now on. If another account was signed in, it is signed out.
+  Future<void> signIn(String account) => _native.call('push_sign_in', {'account': account});
+
+  /// Cancels running attempts and their retries, resets the state, and queues the unbind, which
+  /// needs no login. [Account.signOut] does this for its account.
+  Future<void> signOut() => _native.call('push_sign_out');
+
+  /// Tries at once, within the rate limit. Where a provider is registered, this only reads its
+  /// token, and uploads it if it has changed.
+  Future<void> trigger(PushTrigger trigger) =>
+      _native.call('push_trigger', {'trigger': trigger.wire});
+
+  /// Makes the attempts, as [Runner.run] does. Use [Until.stopped] or [Until.idle]: the daily
+  /// confirmation is always waiting, so a registration is never drained.
+  Future<RunReport> run(Until until, {Duration? within, Future<void>? cancel}) =>
+      _native.run('push_run', until, within, cancel);
+
+  /// Where registration stands.
+  Future<PushStatus> status() async => PushStatus.fromJson(await _native.call('push_status'));
+
+  /// [status], and each change to it.
+  Stream<PushStatus> watchStatus() =>
+      _native.watch('push_watch_status', (json) => PushStatus.fromJson(json as _Json));
+
+  /// Each provider's figures on this device.
+  Future<Map<String, PushFigures>> figures() async =>
+      _mapOf(await _native.call('push_figures'), PushFigures.fromJson);
+
+  /// The installation's id, as the server knows it.
+  Future<String> installation() => _native.call('push_installation');
+}
+
+/// An event after which registering is worth a try. Any number at once cause one attempt.
+enum PushTrigger {
+  /// The app started, or came to the foreground.
+  foreground,
+
+  /// One of the app's own API calls failed.
+  apiFailed,
+
+  /// The network is back. [Outbox.networkIsBack] reports this too.
+  networkBack,
+
+  /// A provider says that its token has changed.
+  tokenChanged,
+}
+
+/// A vendor's push SDK, such as `jpush` or `fcm`.
+final class PushProvider {
+  /// A provider whose token [readToken] answers.
+  const PushProvider(this.name, this.readToken, {this.priority = 0});
+
+  /// Any name; the server keeps it with the token.
+  final String name;
+
+  /// Called at every attempt. `null`, an empty token, an exception and a hang all mean "not yet".
+  final FutureOr<String?> Function() readToken;
+
+  /// The server tries a higher priority first.
+  final int priority;
+}
+
+/// When push registration tries. What is left out keeps the library's default.
+final class PushSchedule {
+  /// * [retries] follow a series' first attempt (5).
+  /// * [waits] start at `first` (2 s), and double up to `cap` (2 minutes).
+  /// * [tokenTimeouts] bound a provider on a `triggered` attempt (3 s) and on a `retry` (5 s).
+  /// * [uploadTimeout] bounds an upload, credentials included (20 s).
+  /// * [triggerGap] is the least time between two attempts that triggers cause (1 s).
+  /// * [confirmEvery] is how often an unchanged registration is uploaded again (daily).
+  PushSchedule({
+    int? retries,
+    ({Duration first, Duration cap})? waits,
+    ({Duration triggered, Duration retry})? tokenTimeouts,
+    Duration? uploadTimeout,
+    Duration? triggerGap,
+    Duration? confirmEvery,
+  }) : _json = {
+         'retries': retries,
+         if (waits != null) 'waits': [waits.first.wire, waits.cap.wire],
+         if (tokenTimeouts != null)
+           'token_timeouts': [tokenTimeouts.triggered.wire, tokenTimeouts.retry.wire],
+         'upload_timeout': uploadTimeout?.wire,
+         'trigger_gap': triggerGap?.wire,
+         'confirm_every': confirmEvery?.wire,
+       };
+
+  final _Json _json;
+}
+
+/// Sends a registration to the app's own endpoint.
+///
+/// [Outcome.rejected] and [Outcome.conflict] end the series at once; other failures, and exceptions,
+/// are retried. If the endpoint cannot unbind, answer [Outcome.delivered] to an upload without a token.
+typedef PushUploader = FutureOr<Outcome> Function(PushUpload upload);
+
+/// One request to bind a token to an account, or to unbind.
+final class PushUpload {
+  PushUpload._(_Json json, this.cancelled)
+    : installation = json.at('installation'),
+      secret = json.at('secret'),
+      provider = json.at('provider'),
+      account = json.at('account'),
+      token = json.at('token'),
+      counter = json.at('counter'),
+      priority = json.at('priority'),
+      credentials = json.maybe('credentials', Credentials._);
+
+  /// Names this installation of the app.
+  final String installation;
+
+  /// Proves that a request comes from the installation, so that unbinding needs no login.
+  final String secret;
+
+  /// The provider's name.
+  final String provider;
+
+  /// The account to bind to, or the one that signed out.
+  final String account;
+
+  /// The token to bind; `null` asks to unbind.
+  final String? token;
+
+  /// Grows with every request. A server that ignores lower ones cannot be confused by a late one.
+  final int counter;
+
+  /// The provider's priority.
+  final int priority;
+
+  /// The account's credentials, for a bind, if there is a function for them.
+  final Credentials? credentials;
+
+  /// Completes if the upload times out or is stopped.
+  final Future<void> cancelled;
+}

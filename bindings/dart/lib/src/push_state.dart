@@ -1,0 +1,127 @@
+// What a screen and a dashboard see of push registration.
+part of '../sendoff.dart';
+
+/// Where push registration stands.
+final class PushStatus {
+  /// Reads the library's JSON form.
+  PushStatus.fromJson(Map<String, Object?> json)
+    : overall = PushState.fromJson(json.at('overall')),
+      providers = _mapOf(json['providers'], PushState.fromJson);
+
+  /// The one state for a screen: registered if any provider is, otherwise that of the
+  /// highest-priority provider that has not failed.
+  final PushState overall;
+
+  /// Each provider's own.
+  final Map<String, PushState> providers;
+}
+
+/// Where one provider's registration stands.
+sealed class PushState {
+  const PushState._();
+
+  /// Reads the library's JSON form.
+  factory PushState.fromJson(Map<String, Object?> json) => switch (json.at<String>('state')) {
+    'waiting-for-permission' => const PushWaitingForPermission(),
+    'waiting-for-login' => const PushWaitingForLogin(),
+    'registering' => const PushRegistering(),
+    'retrying' => PushRetrying(json.at('retry'), json.time('at')!, json.at('cause')),
+    'registered' => const PushRegistered(),
+    'failed' => PushFailed(json.at('cause')),
+    final name => PushUnknown(name),
+  };
+}
+
+/// The user has not allowed notifications.
+final class PushWaitingForPermission extends PushState {
+  /// The state.
+  const PushWaitingForPermission() : super._();
+}
+
+/// No account is signed in, or its login was refused.
+final class PushWaitingForLogin extends PushState {
+  /// The state.
+  const PushWaitingForLogin() : super._();
+}
+
+/// The first attempt of a series is due or running.
+final class PushRegistering extends PushState {
+  /// The state.
+  const PushRegistering() : super._();
+}
+
+/// An attempt failed, and a retry is due or running.
+final class PushRetrying extends PushState {
+  /// The state.
+  const PushRetrying(this.retry, this.at, this.cause) : super._();
+
+  /// Which retry, from 1.
+  final int retry;
+
+  /// When it is due.
+  final DateTime at;
+
+  /// What the last attempt met.
+  final String cause;
+}
+
+/// The server has the token.
+final class PushRegistered extends PushState {
+  /// The state.
+  const PushRegistered() : super._();
+}
+
+/// The series is used up. The next trigger or the daily confirmation starts another.
+final class PushFailed extends PushState {
+  /// The state.
+  const PushFailed(this.cause) : super._();
+
+  /// What the last attempt met.
+  final String cause;
+}
+
+/// A state that this version of the package does not know.
+final class PushUnknown extends PushState {
+  /// The state.
+  const PushUnknown(this.name) : super._();
+
+  /// What the library calls it.
+  final String name;
+}
+
+/// How one provider's series of attempts have ended on this device. They survive restarts.
+final class PushFigures {
+  /// Reads the library's JSON form.
+  PushFigures.fromJson(Map<String, Object?> json)
+    : succeededByRetry = json
+          .at<_Json>('succeeded_by_retry')
+          .map((retry, count) => MapEntry(int.parse(retry), count as int)),
+      failed = json.at('failed'),
+      signIns = json.at('sign_ins'),
+      signInTotal = json.millis('sign_in_total_ms'),
+      signInLast = json['sign_in_last_ms'] == null ? null : json.millis('sign_in_last_ms');
+
+  /// The series that succeeded, by how many attempts had failed before: 0 is the first attempt.
+  final Map<int, int> succeededByRetry;
+
+  /// The series that were used up.
+  final int failed;
+
+  /// How many sign-ins have been followed by a registration.
+  final int signIns;
+
+  /// The time from those sign-ins to their registrations, summed.
+  final Duration signInTotal;
+
+  /// The same for the last of them.
+  final Duration? signInLast;
+
+  /// How many series have ended, either way.
+  int get series => succeededByRetry.values.fold(failed, (sum, count) => sum + count);
+
+  /// The share of series that succeeded at their first attempt, if any has ended.
+  double? get firstAttemptRate => series == 0 ? null : (succeededByRetry[0] ?? 0) / series;
+
+  /// The share of series that were used up, if any has ended.
+  double? get finalFailureRate => series == 0 ? null : failed / series;
+}
