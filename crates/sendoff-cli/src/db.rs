@@ -8,7 +8,9 @@ use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
 use etcetera::BaseStrategy;
-use sendoff::{Account, Details, Outbox};
+use sendoff::{
+    Account, Builder, Details, ErrorKind, GateInfo, OperationInfo, Outbox, Query, Status,
+};
 use tempfile::TempDir;
 
 use crate::{exit, output};
@@ -23,7 +25,7 @@ const POLL: Duration = Duration::from_millis(200);
 /// Closing only tidies up, so it is not worth waiting for a store that someone else has locked.
 const CLOSE_TIME: Duration = Duration::from_secs(5);
 
-/// What to do when the store does not exist.
+/// What to do when the file is missing, or is a database that holds no outbox.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum IfMissing {
     Create,
@@ -51,37 +53,41 @@ impl Db {
     }
 
     pub(crate) fn open(&self, if_missing: IfMissing) -> anyhow::Result<&Outbox> {
-        self.open_with(Outbox::builder(), if_missing)
+        self.open_with(|| Outbox::builder().busy_timeout(BUSY_TIME), if_missing)
     }
 
     /// Like [`open`](Self::open), for a command that must notice other processes' work.
     pub(crate) fn follow(&self, if_missing: IfMissing) -> anyhow::Result<&Outbox> {
-        self.open_with(Outbox::builder().poll_other_processes(POLL), if_missing)
+        let builder = || Outbox::builder().busy_timeout(BUSY_TIME).poll_other_processes(POLL);
+        self.open_with(builder, if_missing)
     }
 
     fn open_with(
         &self,
-        builder: sendoff::Builder,
+        builder: fn() -> Builder,
         if_missing: IfMissing,
     ) -> anyhow::Result<&Outbox> {
-        let (mut path, mut stand_in) = (self.path()?, None);
-        let shown = path.display().to_string();
+        let (path, mut stand_in) = (self.path()?, None);
+        let shown = path.display();
         ensure!(!path.is_dir(), "{shown} is a folder; --db takes a file");
-        if !path.try_exists().with_context(|| format!("cannot look for {shown}"))? {
-            match if_missing {
+        let outbox = match builder().existing().open(&path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => match if_missing {
                 IfMissing::Fail => bail!("there is no store at {shown}"),
                 IfMissing::Empty => {
                     output::note(format_args!("note: there is no store at {shown} yet"));
                     let folder = TempDir::new().context("cannot make a temporary folder")?;
-                    path = stand_in.insert(folder).path().join("empty.db");
+                    builder().open(stand_in.insert(folder).path().join("empty.db"))?
                 }
-                IfMissing::Create | IfMissing::Announce => drop(self.folder()?),
-            }
-            if if_missing == IfMissing::Announce {
-                output::note(format_args!("note: creating a new store at {shown}"));
-            }
-        }
-        let outbox = builder.busy_timeout(BUSY_TIME).open(path)?;
+                IfMissing::Create | IfMissing::Announce => {
+                    self.folder()?;
+                    if if_missing == IfMissing::Announce {
+                        output::note(format_args!("note: creating a new store at {shown}"));
+                    }
+                    builder().open(&path)?
+                }
+            },
+            opened => opened?,
+        };
         Ok(&self.opened.get_or_init(|| (outbox, stand_in)).0)
     }
 
@@ -140,6 +146,30 @@ impl Scope {
             Some(name) => vec![outbox.account(name)],
             None => outbox.accounts().await?.iter().map(|name| outbox.account(name)).collect(),
         })
+    }
+
+    pub(crate) async fn status(&self, outbox: &Outbox) -> sendoff::Result<Status> {
+        match &self.account {
+            Some(name) => outbox.account(name).status().await,
+            None => outbox.status().await,
+        }
+    }
+
+    pub(crate) async fn list(
+        &self,
+        outbox: &Outbox,
+        query: Query,
+    ) -> sendoff::Result<Vec<OperationInfo>> {
+        match &self.account {
+            Some(name) => outbox.account(name).list(query).await,
+            None => outbox.list(query).await,
+        }
+    }
+
+    pub(crate) async fn gates(&self, outbox: &Outbox) -> sendoff::Result<Vec<GateInfo>> {
+        let mut gates = outbox.gates().await?;
+        gates.retain(|gate| self.account.as_ref().is_none_or(|name| *name == gate.account));
+        Ok(gates)
     }
 
     /// The one operation with this id, and its account.

@@ -4,18 +4,23 @@
 mod advice;
 mod completions;
 mod db;
+mod demo;
 mod duration;
+#[cfg(test)]
+mod examples;
 mod exit;
 mod input;
 mod logs;
 mod look;
 mod output;
 mod queue;
+mod report;
 mod send;
 mod serve;
 mod signals;
 mod table;
 mod verify;
+mod watch;
 mod words;
 
 use std::process::ExitCode;
@@ -51,12 +56,15 @@ Exit 1 is an error and 2 a wrong call. Logs go to standard error; SENDOFF_LOG=de
 
 #[derive(Subcommand)]
 enum Command {
+    Demo(demo::Args),
     Add(queue::add::Args),
     Import(transfer::Import),
     Run(send::run::Args),
     Status(look::status::Args),
     List(look::list::Args),
     Show(look::show::Args),
+    Watch(watch::Args),
+    Report(report::Args),
     Receipts(look::receipts::Args),
     Retry(held::Retry),
     Resolve(held::Resolve),
@@ -72,12 +80,15 @@ enum Command {
 async fn run(db: &Db, command: Command) -> anyhow::Result<ExitCode> {
     logs::start()?;
     match command {
+        Command::Demo(_) => demo::run().await,
         Command::Add(args) => queue::add::run(db, args).await,
         Command::Import(args) => transfer::import(db, args).await,
         Command::Run(args) => send::run::run(db, args).await,
         Command::Status(args) => look::status::run(db, args).await,
         Command::List(args) => look::list::run(db, args).await,
         Command::Show(args) => look::show::run(db, args).await,
+        Command::Watch(args) => watch::run(db, args).await,
+        Command::Report(args) => report::run(db, args).await,
         Command::Receipts(args) => look::receipts::run(db, args).await,
         Command::Retry(args) => held::retry(db, args).await,
         Command::Resolve(args) => held::resolve(db, args).await,
@@ -98,21 +109,4 @@ async fn main() -> ExitCode {
     let code = run(&db, cli.command).await.unwrap_or_else(exit::report);
     db.close().await;
     code
-}
-
-#[cfg(test)]
-mod tests {
-    use clap::CommandFactory;
-
-    use super::*;
-
-    #[test]
-    fn every_help_has_an_example() {
-        let root = Cli::command();
-        for command in root.get_subcommands().chain([&root]) {
-            let help = command.clone().render_long_help().to_string();
-            assert!(help.contains("\nExample"), "{}", command.get_name());
-        }
-        root.debug_assert();
-    }
 }

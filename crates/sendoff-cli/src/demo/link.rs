@@ -19,7 +19,7 @@ use hyper_util::rt::TokioIo;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
 
-type Broken = Box<dyn std::error::Error + Send + Sync>;
+pub(crate) type Broken = Box<dyn std::error::Error + Send + Sync>;
 
 /// What became of the requests that arrived whole. One that is still on its way is in no count.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -36,7 +36,7 @@ pub(crate) struct Counts {
 
 /// The relay. Dropping it closes its port and its connections.
 pub(crate) struct Link {
-    address: SocketAddr,
+    pub(crate) address: SocketAddr,
     shared: Arc<Shared>,
     _accepting: JoinSet<()>,
 }
@@ -79,6 +79,7 @@ impl Link {
     }
 
     /// Sends later requests to a server that was restarted on another port.
+    #[allow(dead_code, reason = "only the integration tests restart their server")]
     pub(crate) fn point_at(&self, server: SocketAddr) {
         self.shared.lock().server = server;
     }
@@ -147,7 +148,7 @@ async fn relay(
 }
 
 /// One exchange on a connection of its own, so that the link never has cause to repeat a request.
-async fn ask(
+pub(crate) async fn ask(
     server: SocketAddr,
     request: Request<Full<Bytes>>,
 ) -> Result<Response<Full<Bytes>>, Broken> {

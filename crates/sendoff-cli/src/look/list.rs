@@ -45,10 +45,7 @@ pub(crate) async fn run(db: &Db, args: Args) -> anyhow::Result<ExitCode> {
     let (mut table, mut last, mut first_held) = (Table::headed(&HEADING), None, None);
     loop {
         let query = last.into_iter().fold(query.clone(), Query::after);
-        let page = match &args.scope.account {
-            Some(name) => outbox.account(name).list(query).await?,
-            None => outbox.list(query).await?,
-        };
+        let page = args.scope.list(outbox, query).await?;
         if args.output.is_json() {
             page.iter().try_for_each(print_json)?;
         } else {

@@ -23,10 +23,7 @@ pub(crate) struct Args {
 
 pub(crate) async fn run(db: &Db, args: Args) -> anyhow::Result<ExitCode> {
     let (outbox, only) = (db.open(IfMissing::Empty)?, args.scope.account.as_deref());
-    let status = match only {
-        Some(name) => outbox.account(name).status().await?,
-        None => outbox.status().await?,
-    };
+    let status = args.scope.status(outbox).await?;
     if args.output.is_json() {
         return print_json(&status).map(|()| ExitCode::SUCCESS);
     }
@@ -43,8 +40,7 @@ pub(crate) async fn run(db: &Db, args: Args) -> anyhow::Result<ExitCode> {
     let last_run = status.last_run.map_or("never".into(), |time| words::relative(time, now));
     Table::default().print(rows.into_iter().chain(rare).chain([row!["last run", last_run]]))?;
 
-    let mut gates = outbox.gates().await?;
-    gates.retain(|gate| only.is_none_or(|name| name == gate.account));
+    let gates = args.scope.gates(outbox).await?;
     let gates = gates.iter().filter_map(|gate| {
         Some(row![gate.route, gate.account, gate.unfinished, words::gate(gate, now)?])
     });

@@ -1,6 +1,5 @@
 //! Accepting connections, and stopping without cutting off a request.
 
-use std::io;
 use std::pin::pin;
 use std::time::Duration;
 
@@ -36,27 +35,4 @@ pub(super) async fn serve(mut listener: TcpListener, app: Router, stop: impl Fut
     if tokio::time::timeout(GRACE, open.shutdown()).await.is_err() {
         tracing::warn!("closing connections that did not finish in time");
     }
-}
-
-/// Listens for SIGINT and SIGTERM from now on.
-#[cfg(unix)]
-pub(super) fn stop_signal() -> io::Result<impl Future<Output = ()>> {
-    use tokio::signal::unix::{SignalKind, signal};
-    let mut interrupt = signal(SignalKind::interrupt())?;
-    let mut terminate = signal(SignalKind::terminate())?;
-    Ok(async move {
-        tokio::select! {
-            _ = interrupt.recv() => {}
-            _ = terminate.recv() => {}
-        }
-    })
-}
-
-/// Listens for Ctrl-C from now on.
-#[cfg(windows)]
-pub(super) fn stop_signal() -> io::Result<impl Future<Output = ()>> {
-    let mut interrupt = tokio::signal::windows::ctrl_c()?;
-    Ok(async move {
-        interrupt.recv().await;
-    })
 }

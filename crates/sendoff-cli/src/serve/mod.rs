@@ -18,7 +18,7 @@ use clap::builder::RangedU64ValueParser;
 use sendoff_server::{IdempotencyLayer, Limits, PostgresStore, PushRegistry, SqliteStore, Store};
 use tokio::net::TcpListener;
 
-use crate::{duration, exit, output};
+use crate::{duration, exit, output, signals};
 use auth::Auth;
 
 /// Receive writes once per key, into an inbox that a backend reads
@@ -84,7 +84,7 @@ pub(crate) async fn run(db: Option<String>, args: Args) -> anyhow::Result<ExitCo
     let app = observe::around(routes, store.clone(), metrics.clone());
 
     // Before the announcement, so that a signal which follows it is never missed.
-    let stop = connections::stop_signal()?;
+    let stop = signals::stop()?;
     output::line_if_open(format_args!("listening on http://{}", listener.local_addr()?))?;
     let period = (args.retention / 4).clamp(Duration::from_millis(250), Duration::from_secs(30));
     let upkeep = async {
