@@ -42,6 +42,7 @@ final class Child {
 
 Future<void> backgroundTask(Start start) async {
   final outbox = await Outbox.open(start.store);
+  await outbox.account(start.user).attachSource(ListSource());
   await outbox.account(start.user).runner(credentials: logIn).run(Until.idle);
   await outbox.close();
   start.ready.send(null);
@@ -143,6 +144,18 @@ void claims() {
     source.add('row', Operation('POST', '${world.server.url}/no-such-route').toLine());
     await account.runner(credentials: logIn).run(Until.drained);
     expect([reports.last.label, reports.last.operation], ['operation-held', 'row']);
+  });
+
+  claim('a background task with nothing to do does not schedule another', (world) async {
+    final wakes = <Wake>[];
+    final outbox = await world.keep(Outbox.open(world.store, scheduler: wakes.add));
+    final account = outbox.account(world.user);
+    await account.attachSource(ListSource());
+    await account.runner().run(Until.idle);
+    wakes.clear();
+    await (await Child.start(world, backgroundTask)).exited;
+    await account.status();
+    expect(wakes, <Wake>[]);
   });
 
   claim('an idle outbox lets its isolate end, and its settings end with it', (world) async {

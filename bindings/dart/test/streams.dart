@@ -44,9 +44,9 @@ void claims() {
     ]);
     final failure = cursor
         .forEach((receipt) => receipt.id == 'b' ? throw StateError('') : null)
-        .then((_) => null, onError: (Object error) => null);
+        .then<Object?>((_) => null, onError: (Object error) => error);
     await account.runner(credentials: logIn).run(Until.drained);
-    await failure;
+    expect(await failure is StateError, true);
     await outbox.close();
 
     final again = await (await world.account()).cursor('notes');

@@ -47,11 +47,11 @@ impl Callbacks {
         let answer = self.ask("credentials", args);
         async {
             match answer.await {
-                Ok(Login::Credentials { account, headers }) => Ok(headers
+                Ok(Fetched::Credentials { account, headers }) => Ok(headers
                     .iter()
                     .fold(Credentials::new(account), |all, (name, value)| all.header(name, value))),
-                Ok(Login::NeedsLogin(cause)) => Err(CredentialsError::needs_login(cause)),
-                Ok(Login::Later(cause)) => Err(CredentialsError::later(cause)),
+                Ok(Fetched::NeedsLogin(cause)) => Err(CredentialsError::needs_login(cause)),
+                Ok(Fetched::Later(cause)) => Err(CredentialsError::later(cause)),
                 Err(error) => Err(CredentialsError::later(error.to_string())),
             }
         }
@@ -107,9 +107,9 @@ impl Transport for Callbacks {
             "reply_limit": request.reply_limit(),
         });
         match self.ask("send", json!({ "request": with_body(fields, request.body()) })).await? {
-            Sent::Reply(HostReply(reply)) => Ok(reply),
-            Sent::NotSent(cause) => Err(TransportError::not_sent(cause)),
-            Sent::Interrupted(cause) => Err(TransportError::interrupted(cause)),
+            Carried::Reply(HostReply(reply)) => Ok(reply),
+            Carried::NotSent(cause) => Err(TransportError::not_sent(cause)),
+            Carried::Interrupted(cause) => Err(TransportError::interrupted(cause)),
         }
     }
 }
@@ -146,7 +146,7 @@ fn describe(attempt: &Attempt) -> impl Serialize + use<> {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "snake_case")]
-enum Login {
+enum Fetched {
     Credentials { account: String, headers: BTreeMap<String, String> },
     NeedsLogin(String),
     Later(String),
@@ -154,7 +154,7 @@ enum Login {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "snake_case")]
-enum Sent {
+enum Carried {
     Reply(HostReply),
     NotSent(String),
     Interrupted(String),
@@ -236,9 +236,13 @@ struct Row {
 }
 
 impl HostSource {
-    pub(crate) fn attach(roles: &Arc<Roles>, host: &Arc<Host>, account: &str) -> Self {
-        roles.give(Role::Source(account.to_owned()), host);
-        Self { roles: roles.clone(), account: account.to_owned() }
+    /// `None` if the outbox has this source already, from another session. Attaching asks for a
+    /// run, so a background task that did it again would schedule its own successor for ever.
+    pub(crate) fn attach(roles: &Arc<Roles>, host: &Arc<Host>, account: &str) -> Option<Self> {
+        let role = Role::Source(account.to_owned());
+        let is_new = roles.hosts(&role).iter().all(|holder| Arc::ptr_eq(holder, host));
+        roles.give(role, host);
+        is_new.then(|| Self { roles: roles.clone(), account: account.to_owned() })
     }
 
     /// `None` once every such session has gone, which is as if no source were attached.

@@ -83,8 +83,10 @@ impl Calling<'_> {
             Call::SignOut { account, unsent } => done(of(account).sign_out(unsent.into()).await),
             Call::SendNow { account } => done(of(account).send_now().await),
             Call::AttachSource { account } => {
-                let source = HostSource::attach(member.roles(), host, &account);
-                done(of(account).attach_source(source).await)
+                match HostSource::attach(member.roles(), host, &account) {
+                    Some(source) => done(of(account).attach_source(source).await),
+                    None => Ok(Value::Null),
+                }
             }
             Call::SourceChanged { account } => done(of(account).source_changed().await),
 
