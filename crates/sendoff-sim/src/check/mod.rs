@@ -1,0 +1,65 @@
+//! The checkers, one to a file. Each sees every event, with the record of all before it.
+
+mod accounts;
+mod claims;
+mod durable;
+mod errors;
+mod honesty;
+mod liveness;
+mod once;
+mod order;
+mod pacing;
+mod push;
+mod reasons;
+mod receipts;
+mod replay;
+mod request;
+
+use crate::event::Event;
+use crate::record::Record;
+
+/// An error says what is wrong.
+type Verdict = Result<(), String>;
+
+macro_rules! ensure {
+    ($holds:expr, $($message:tt)*) => {
+        let holds: bool = $holds;
+        if !holds {
+            return Err(format!($($message)*));
+        }
+    };
+}
+use ensure;
+
+#[derive(Default)]
+pub(crate) struct Checkers {
+    claims: claims::Claims,
+    pacing: pacing::Pacing,
+    push: push::Push,
+}
+
+impl Checkers {
+    /// An error names the first checker that objects. The first two refuse what the record does not
+    /// know, so the others can look anything up.
+    pub(crate) fn judge(
+        &mut self,
+        event: &Event,
+        record: &Record,
+    ) -> Result<(), (&'static str, String)> {
+        let by = |name, verdict: Verdict| verdict.map_err(|message| (name, message));
+        by("request", request::judge(event, record))?;
+        by("durable", durable::judge(event, record))?;
+        by("errors", errors::judge(event))?;
+        by("accounts", accounts::judge(event, record))?;
+        by("receipts", receipts::judge(event, record))?;
+        by("once", once::judge(event, record))?;
+        by("replay", replay::judge(event, record))?;
+        by("honesty", honesty::judge(event, record))?;
+        by("order", order::judge(event, record))?;
+        by("claims", self.claims.judge(event, record))?;
+        by("pacing", self.pacing.judge(event, record))?;
+        by("push", self.push.judge(event))?;
+        by("reasons", reasons::judge(event, record))?;
+        by("liveness", liveness::judge(event, record))
+    }
+}

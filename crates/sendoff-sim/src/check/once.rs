@@ -1,0 +1,30 @@
+//! An operation takes effect once. While the server remembers the key, nothing excuses a second
+//! effect; after that, only a sender that had no cause to suspect the first.
+
+use super::{Verdict, ensure};
+use crate::event::Event;
+use crate::record::Record;
+use crate::world::RETENTION;
+
+pub(super) fn judge(event: &Event, record: &Record) -> Verdict {
+    let Event::Committed(second) = event else { return Ok(()) };
+    let (op, sender) = (&record.ops[second.op], &record.requests[second.request]);
+    for first in record.effects_of(op.no) {
+        let remembered = op.route.dedupes() && second.at - first.at < RETENTION;
+        // A slow request may land after the repeat that a person asked for.
+        let overtaken = !op.route.dedupes() && second.request < first.request;
+        let suspected = if overtaken {
+            record.must_suspect(record.requests[first.request].store, second)
+        } else {
+            record.must_suspect(sender.store, first)
+        };
+        ensure!(
+            !remembered && !suspected,
+            "operation {} took effect twice, by requests {} and {}",
+            op.no,
+            first.request,
+            second.request
+        );
+    }
+    Ok(())
+}

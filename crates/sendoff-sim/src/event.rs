@@ -1,0 +1,254 @@
+//! Everything that the checkers learn: what the app asked and was told, what crossed the wire, and
+//! what the server committed. None of it is read from Sendoff's own tables.
+
+use std::collections::BTreeSet;
+
+use sendoff::{Conditions, IfQueued, Reason, State};
+
+/// True time since the seed began, or a span of it.
+pub(crate) type Millis = u64;
+/// Numbers operations, across all devices. It travels in the body, and is the subject's version.
+pub(crate) type OpNo = usize;
+/// Numbers devices, each of which has one store.
+pub(crate) type StoreNo = usize;
+
+/// Where an operation goes. Each has a gate of its own.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Route {
+    /// Behind the layer, with a dedupe window.
+    #[default]
+    Windowed,
+    /// Behind the layer, but the app declares no window.
+    Undeclared,
+    /// A server that ignores keys, and applies whatever arrives.
+    Plain,
+    /// The same, reached through a handler of the app's own.
+    Handler,
+}
+
+/// An operation as the app meant it.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Op {
+    pub(crate) no: OpNo,
+    /// Empty until the outbox has generated it.
+    pub(crate) id: String,
+    pub(crate) account: &'static str,
+    pub(crate) route: Route,
+    pub(crate) idempotent: bool,
+    pub(crate) subject: String,
+    pub(crate) lane: Option<String>,
+    pub(crate) unique: Option<(String, IfQueued)>,
+    pub(crate) after: Option<OpNo>,
+    pub(crate) binds_parent: bool,
+    pub(crate) binds_previous: bool,
+    pub(crate) delay: Millis,
+    pub(crate) needs: Conditions,
+    pub(crate) max_attempts: Option<u32>,
+    pub(crate) max_age: Option<Millis>,
+    pub(crate) from_source: bool,
+    pub(crate) invalid: bool,
+    pub(crate) resolves: Option<OpNo>,
+}
+
+/// The JSON body of every operation.
+#[derive(Clone, Copy, Debug, serde::Serialize, serde::Deserialize)]
+pub(crate) struct Note {
+    pub(crate) op: OpNo,
+    /// Bound from the reply to its dependency.
+    pub(crate) parent: Option<OpNo>,
+    /// Bound from the reply to its lane's last operation; -1 is the fallback.
+    pub(crate) previous: Option<i64>,
+}
+
+/// A request as it left a device.
+#[derive(Clone, Debug)]
+pub(crate) struct Sent {
+    pub(crate) no: usize,
+    pub(crate) store: StoreNo,
+    pub(crate) at: Millis,
+    /// Whose token it carries.
+    pub(crate) bearer: Option<&'static str>,
+    pub(crate) conditions: Conditions,
+    pub(crate) items: Vec<Item>,
+}
+
+/// One operation in a request.
+#[derive(Clone, Debug)]
+pub(crate) struct Item {
+    pub(crate) note: Note,
+    pub(crate) key: String,
+    /// Method, path and body.
+    pub(crate) bytes: String,
+    /// `Sendoff-Age`.
+    pub(crate) age: Option<u64>,
+}
+
+/// What the transport told the client about one operation.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Met {
+    Unreachable,
+    Broken,
+    Skipped,
+    InFlight,
+    Status { status: u16, retry_after: Option<Millis> },
+}
+
+/// A request to the push registry. Without a token it unbinds.
+#[derive(Clone, Debug, serde::Deserialize)]
+pub(crate) struct PushRequest {
+    #[serde(skip)]
+    pub(crate) installation: String,
+    pub(crate) counter: u64,
+    pub(crate) token: Option<String>,
+}
+
+/// A row that the server committed.
+#[derive(Clone, Debug)]
+pub(crate) struct Effect {
+    pub(crate) op: OpNo,
+    pub(crate) tenant: String,
+    pub(crate) request: usize,
+    /// The network made the copy that was applied.
+    pub(crate) duplicate: bool,
+    pub(crate) at: Millis,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Receipt {
+    pub(crate) account: String,
+    pub(crate) number: u64,
+    pub(crate) id: String,
+    pub(crate) subject: Option<String>,
+    pub(crate) version: Option<i64>,
+    pub(crate) state: State,
+    pub(crate) maybe_applied: bool,
+    pub(crate) successor: Option<String>,
+    /// The operation that the server's reply speaks of.
+    pub(crate) reply_to: Option<OpNo>,
+}
+
+/// An unfinished operation, as the outbox lists it.
+#[derive(Clone, Debug)]
+pub(crate) struct Line {
+    pub(crate) account: String,
+    pub(crate) id: String,
+    pub(crate) state: State,
+    pub(crate) reason: Option<Reason>,
+    pub(crate) maybe_applied: bool,
+    pub(crate) waiting_for: Option<String>,
+    pub(crate) has_until: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Decision {
+    Retry,
+    MarkDelivered,
+    Discard,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Event {
+    Opened {
+        store: StoreNo,
+        forgets_receipts: bool,
+    },
+    /// Stated just before the call, or the commit to the source.
+    Enqueued {
+        store: StoreNo,
+        op: Op,
+    },
+    Named {
+        op: OpNo,
+        id: String,
+    },
+    /// Stated just before the call.
+    Decided {
+        store: StoreNo,
+        op: OpNo,
+        decision: Decision,
+    },
+    SignedIn {
+        store: StoreNo,
+        account: &'static str,
+        signed_in: bool,
+    },
+    Told {
+        store: StoreNo,
+        receipt: Receipt,
+    },
+    /// What the app's durable cursor gave, when asked for everything.
+    CursorRead {
+        store: StoreNo,
+        account: &'static str,
+        numbers: Vec<u64>,
+    },
+    Acknowledged {
+        store: StoreNo,
+        account: &'static str,
+        number: u64,
+    },
+    Reported {
+        store: StoreNo,
+        op: Option<OpNo>,
+        label: &'static str,
+        cause: String,
+    },
+    Held {
+        store: StoreNo,
+        op: OpNo,
+        reason: Reason,
+    },
+    /// `counts` are the status's queued, sending and held.
+    Listed {
+        store: StoreNo,
+        lines: Vec<Line>,
+        counts: [u64; 3],
+    },
+    /// The list, once the world has long been free of faults.
+    Settled {
+        store: StoreNo,
+        lines: Vec<Line>,
+    },
+    Sent(Sent),
+    Answered {
+        request: usize,
+        met: Vec<Met>,
+    },
+    /// The client no longer waits for the request.
+    Over {
+        request: usize,
+    },
+    /// The server's handler ran for the key, and refused.
+    Refused {
+        op: OpNo,
+    },
+    Committed(Effect),
+    /// A process of the device was killed or frozen.
+    Interrupted {
+        store: StoreNo,
+    },
+    /// The device started with a clock that has been set at some time.
+    LostTrackOfTime {
+        store: StoreNo,
+    },
+    Copied {
+        from: StoreNo,
+    },
+    PushWanted {
+        store: StoreNo,
+        user: Option<&'static str>,
+        token: String,
+    },
+    PushSent {
+        store: StoreNo,
+        bearer: Option<&'static str>,
+        request: PushRequest,
+    },
+    /// Every account and token that the registry has bound, once the world has long been healthy.
+    Channels(BTreeSet<(&'static str, String)>),
+    /// Whether the store's file holds a token, at the end.
+    Searched {
+        store: StoreNo,
+        has_token: bool,
+    },
+}

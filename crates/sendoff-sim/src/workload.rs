@@ -1,0 +1,193 @@
+//! The operations that the app makes up, and the three ways in which it hands them over.
+
+use sendoff::rusqlite::{Connection, TransactionBehavior};
+use sendoff::{Binding, Conditions, IfQueued, Operation, Pick, Place, RetryPolicy};
+use serde_json::{Value, json};
+
+use crate::app::{App, KIND};
+use crate::coverage::Point;
+use crate::event::{Event, Note, Op, Route};
+use crate::source::Row;
+use crate::wire::ORIGIN;
+use crate::world::{MINUTE, SECOND, lock, span};
+use crate::{Checked, at_once};
+
+impl App {
+    /// An operation with no ties to others.
+    pub(crate) fn draft(&self, account: &'static str) -> Op {
+        let sim = &self.sim;
+        let (no, own) = sim.with(|world| {
+            let ops = &world.record.ops;
+            (ops.len(), ops.iter().filter(|op| op.account == account).count())
+        });
+        let route = match sim.chance(15) {
+            true => Route::Undeclared,
+            false if sim.hits(Point::PlainServer, 6) => Route::Plain,
+            false if sim.hits(Point::Handler, 4) => Route::Handler,
+            false => Route::Windowed,
+        };
+        Op {
+            no,
+            // Both accounts use the same ids, which only the tenant tells apart.
+            id: format!("id-{own}"),
+            account,
+            route,
+            idempotent: route.dedupes() && sim.chance(20),
+            subject: format!("note/{}", sim.draw(0..=1)),
+            needs: Conditions::NETWORK,
+            ..Op::default()
+        }
+    }
+
+    fn invent(&self, account: &'static str, from_source: bool) -> Op {
+        let (sim, mut op) = (&self.sim, Op { from_source, ..self.draft(account) });
+        // A source's rows take their place when they are collected, so they share no lane or key
+        // with what is enqueued directly.
+        let family = if from_source { "source" } else { "direct" };
+        op.lane = sim.hits(Point::Lane, 25).then(|| format!("{family} {}", op.subject));
+        if from_source && sim.hits(Point::InvalidRow, 4) {
+            return Op { invalid: true, ..op };
+        }
+        if sim.hits(Point::UniqueKey, 15) {
+            let rule = sim.one_of([
+                IfQueued::Replace,
+                IfQueued::Replace,
+                IfQueued::Keep,
+                IfQueued::Append,
+            ]);
+            op.unique = Some((format!("{family} {}", op.subject), rule));
+        }
+        if !from_source && sim.rolls(Point::Dependency, 15) {
+            let candidates = sim.with(|world| {
+                let all = world.record.unfinished(self.process.store).map(|(op, _)| op);
+                all.filter(|it| it.account == account && !it.from_source)
+                    .map(|it| it.no)
+                    .collect::<Vec<_>>()
+            });
+            op.after = sim.pick(&candidates).inspect(|_| sim.reach(Point::Dependency));
+        }
+        op.binds_parent = op.after.is_some() && sim.hits(Point::Binding, 30);
+        op.binds_previous = op.lane.is_some() && sim.hits(Point::Binding, 8);
+        if sim.hits(Point::Delay, 5) {
+            op.delay = sim.draw(SECOND..=MINUTE);
+        }
+        if sim.hits(Point::Constraint, 5) {
+            op.needs = op.needs | Conditions::CHARGING;
+        }
+        if sim.hits(Point::Budget, 10) {
+            match sim.chance(50) {
+                true => op.max_attempts = Some(sim.one_of([1, 2, 3])),
+                false => op.max_age = Some(3 * SECOND),
+            }
+        }
+        if sim.hits(Point::Refusal, 7) {
+            let status = sim.one_of([409, 412, 422, 422]);
+            sim.with(|world| world.refusals.insert(op.no, status));
+        }
+        op
+    }
+
+    /// The operation in the import format, without its id.
+    pub(crate) fn line(&self, op: &Op) -> String {
+        let parent =
+            op.after.map(|after| self.sim.with(|world| world.record.ops[after].id.clone()));
+        let mut bindings = Vec::new();
+        if let Some(parent) = parent.as_ref().filter(|_| op.binds_parent) {
+            bindings.push(Binding::from_reply(parent, Pick::json("/op"), Place::json("/parent")));
+        }
+        if op.binds_previous {
+            bindings.push(Binding::from_lane(Pick::json("/op"), Place::json("/previous"), -1));
+        }
+        let policy = |age| RetryPolicy::linear(span(SECOND), span(MINUTE)).max_age(span(age));
+        let (endpoint, url) = match op.route {
+            Route::Windowed => (Some("windowed"), Some("/notes".to_owned())),
+            Route::Undeclared => (Some("undeclared"), Some("/notes".to_owned())),
+            Route::Plain => (None, Some(format!("{ORIGIN}/plain"))),
+            Route::Handler => (None, None),
+        };
+        let mut line = json!({
+            "kind": url.is_none().then_some(KIND),
+            "method": url.as_ref().map(|_| if op.idempotent { "PUT" } else { "POST" }),
+            "endpoint": endpoint,
+            "url": url,
+            "json": Note { op: op.no, parent: None, previous: None },
+            "subject": op.subject,
+            "version": op.no,
+            "lane": op.lane,
+            "unique": op.unique.as_ref().map(|(key, _)| key),
+            "if_queued": op.unique.as_ref().map(|(_, rule)| rule),
+            "after": parent.as_slice(),
+            "bindings": bindings,
+            "needs": op.needs,
+            "priority": op.no % 3,
+            "delay": format!("{}ms", op.delay),
+            "max_attempts": op.max_attempts,
+            "retry": op.max_age.map(policy),
+        });
+        if op.invalid {
+            line["no such key"] = Value::Bool(true);
+        }
+        line.to_string()
+    }
+
+    pub(crate) fn enqueue(&self, name: &'static str) -> Checked {
+        let (sim, store, account) = (&self.sim, self.process.store, self.outbox.account(name));
+        let mut op = self.invent(name, self.habits.has_source && sim.hits(Point::SourceRow, 20));
+        let (no, line) = (op.no, self.line(&op));
+        if op.from_source {
+            let row = Row { position: no as i64, account: name, id: op.id.clone(), line };
+            sim.emit(Event::Enqueued { store, op });
+            lock(&self.process.device).source.push(row);
+            if sim.rolls(Point::KilledBeforeWake, 4) {
+                self.process.kill(Point::KilledBeforeWake);
+                return Ok(());
+            }
+            return Ok(at_once(account.source_changed())?);
+        }
+
+        let mut operation = Operation::from_json(&line)?;
+        let in_transaction = sim.hits(Point::AppTransaction, 3);
+        // An operation that is folded into a kept one never shows a generated id.
+        let named = matches!(op.unique, Some((_, IfQueued::Keep))) || sim.chance(50);
+        if named {
+            operation = operation.id(&op.id);
+        } else {
+            op.id.clear();
+        }
+        if in_transaction && sim.hits(Point::Rollback, 15) {
+            sim.with(|world| world.refusals.remove(&no));
+            return self.enqueue_in(name, operation, false).map(drop);
+        }
+        sim.emit(Event::Enqueued { store, op });
+        let id = match in_transaction {
+            true => self.enqueue_in(name, operation.clone(), true)?,
+            false => at_once(account.enqueue(operation.clone()))?,
+        };
+        if !named {
+            sim.emit(Event::Named { op: no, id });
+        } else if sim.hits(Point::EnqueueAgain, 8) && at_once(account.enqueue(operation))? != id {
+            return Err(format!("enqueueing operation {no} again answered another id").into());
+        }
+        if in_transaction {
+            // What that superseded reaches the callback only with the account's next receipt.
+            let told = sim.with(|world| {
+                let receipts =
+                    world.record.entries(store).filter_map(|(_, it)| it.receipt.as_ref());
+                receipts.filter(|receipt| receipt.account == name).count() as u64
+            });
+            at_once(account.receipts(told, 1000))?.iter().for_each(|it| self.process.tell(it));
+        }
+        Ok(())
+    }
+
+    fn enqueue_in(&self, account: &str, operation: Operation, commit: bool) -> Checked<String> {
+        let mut db = Connection::open(self.outbox.path())?;
+        db.execute_batch("PRAGMA synchronous = OFF")?;
+        let transaction = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        let id = self.outbox.account(account).enqueue_in(&transaction, operation)?;
+        if commit {
+            transaction.commit()?;
+        }
+        Ok(id)
+    }
+}
