@@ -55,6 +55,8 @@ pub(super) fn writer(path: &Path, synchronous: &str) -> Result<Connection, Error
     db.execute_batch(
         "PRAGMA fullfsync = ON; PRAGMA foreign_keys = ON; PRAGMA temp_store = MEMORY",
     )?;
+    // A killed process may have left a commit that was never synced, and a replay would vouch for it.
+    db.query_row("PRAGMA wal_checkpoint(PASSIVE)", [], |_| Ok(()))?;
     if !up_to_date {
         let tx = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
         for (number, migration) in pending_migrations(MIGRATIONS, format(&tx)?)? {
