@@ -1,0 +1,26 @@
+//! The client, through its public API: real SQLite files, and real sockets and the real server layer
+//! wherever a claim is about the wire.
+
+mod accounts;
+mod app_database;
+mod batches;
+mod bindings;
+mod effects;
+mod enqueue;
+mod gates;
+mod harness;
+mod held;
+mod kit;
+mod order;
+mod outcomes;
+mod properties;
+mod receipts;
+mod retries;
+mod runs;
+mod scheduling;
+mod seeing;
+mod server;
+mod sources;
+mod store_faults;
+mod transfer;
+mod wire;
