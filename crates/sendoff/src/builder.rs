@@ -154,6 +154,7 @@ impl Builder {
         let Self { host, options, threading, device } = self;
         let store = Store::open(path.as_ref(), options, threading, host, |txn| {
             device.iter().try_for_each(|device| txn.adopt(device))?;
+            txn.end_waits_if_blind()?;
             txn.sweep()
         });
         store.map(Outbox::new).map_err(|error| error.at(path.as_ref().display()))

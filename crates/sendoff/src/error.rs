@@ -90,7 +90,11 @@ impl Error {
 
 impl From<rusqlite::Error> for Error {
     fn from(error: rusqlite::Error) -> Self {
-        let (kind, what) = match error.sqlite_error_code() {
+        // SQLite has a code of its own for finding no room for the log's index.
+        let extended = error.sqlite_error().map(|error| i32::from(error.extended_code));
+        let no_room = extended == Some(rusqlite::ffi::SQLITE_IOERR_SHMSIZE);
+        let code = if no_room { Some(ErrorCode::DiskFull) } else { error.sqlite_error_code() };
+        let (kind, what) = match code {
             Some(ErrorCode::DatabaseBusy | ErrorCode::DatabaseLocked) => {
                 (ErrorKind::Busy, "the store is locked by another connection")
             }

@@ -17,7 +17,7 @@ impl Account {
     }
 
     /// Queues the held operations again, and answers how many. Those held as `outcome-unknown` or
-    /// `dependency-failed` stay held, and no "may have been applied" is cleared.
+    /// `dependency-failed`, and a source's invalid rows, stay held, and no "may have been applied" is cleared.
     pub async fn retry_all(&self) -> Result<u64> {
         self.write(|txn, name| txn.retry_all(name)).await
     }
@@ -25,6 +25,9 @@ impl Account {
     /// Supersedes a held operation with `new`, which takes its place in its lane, its unique key and
     /// its dependants, and its subject unless it has one. This is how a conflict is merged. Answers
     /// the new id.
+    ///
+    /// What waited behind the held operation still goes afterwards, so replace or discard a later
+    /// save that the merge already includes.
     pub async fn resolve(&self, id: &str, new: Operation) -> Result<String> {
         let id = id.to_owned();
         self.write(move |txn, name| txn.resolve(name, &id, new)).await
@@ -48,5 +51,11 @@ impl Account {
     pub async fn discard(&self, id: &str) -> Result<bool> {
         let id = id.to_owned();
         self.write(move |txn, name| txn.discard(name, &id)).await
+    }
+
+    /// [`discard`](Self::discard) inside the app's own transaction. See
+    /// [`enqueue_in`](Self::enqueue_in).
+    pub fn discard_in(&self, transaction: &Connection, id: &str) -> Result<bool> {
+        self.store.write_in(transaction, |txn| txn.discard(&self.name, id))
     }
 }

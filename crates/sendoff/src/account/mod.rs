@@ -133,10 +133,7 @@ impl Account {
     /// Ends every backoff of the account, as for a "send now" button. A delay that the app set, and
     /// a pause that a server asked for, stay.
     pub async fn send_now(&self) -> Result<()> {
-        self.write(|txn, name| {
-            txn.owners(Some(name))?.iter().try_for_each(|owner| txn.hurry(owner, true))
-        })
-        .await
+        self.write(|txn, name| txn.send_now(name)).await
     }
 
     /// Has every run of this account collect from `source`, in place of any earlier one. Attach it

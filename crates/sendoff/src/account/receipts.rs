@@ -55,6 +55,7 @@ impl Account {
 
     /// Calls `confirm` for each receipt inside the transaction that records it, so that the app's
     /// own tables on the outbox's file change together with the outbox. Register it at each start.
+    /// Superseded and discarded operations leave receipts too, so check [`Receipt::state`].
     ///
     /// It is a [cursor](Self::cursor) called `name`, so it also gets what ended while it was not
     /// registered. If it fails, its writes are undone, the failure is reported, and it gets the same

@@ -22,9 +22,8 @@ pub(super) fn find<'a>(json: &'a str, steps: &[String]) -> Option<&'a str> {
     let root = serde_json::from_str::<&RawValue>(json).ok()?.get();
     steps.iter().try_fold(root, |parent, step| {
         let child = if parent.starts_with('[') {
-            *serde_json::from_str::<Vec<&RawValue>>(parent)
-                .ok()?
-                .get(step.parse::<usize>().ok()?)?
+            let index = step.parse::<usize>().ok().filter(|index| index.to_string() == *step)?;
+            *serde_json::from_str::<Vec<&RawValue>>(parent).ok()?.get(index)?
         } else {
             *serde_json::from_str::<BTreeMap<String, &RawValue>>(parent).ok()?.get(step)?
         };

@@ -96,15 +96,21 @@ fn request(runner: &Runner, head: &Attempt, attempts: &[Attempt]) -> Request {
 }
 
 async fn results(runner: &Runner, attempts: &[Attempt], response: batch::Response) -> Met {
-    let mut by_key: BTreeMap<_, _> =
-        response.results.into_iter().map(|result| (result.key.clone(), result)).collect();
+    let mut by_key = BTreeMap::new();
+    for result in response.results {
+        // Two results for one key are as good as none.
+        let entry = by_key.entry(result.key.clone());
+        entry.and_modify(|known| *known = batch::ItemResult::default()).or_insert(result);
+    }
     let mut outcomes = Vec::new();
     for (index, attempt) in attempts.iter().enumerate() {
         let result = by_key.remove(attempt.id()).unwrap_or_default();
         outcomes.push(match (result.skipped, result.status, result.body.into_bytes()) {
             // Nothing stood before the first, so sending it again at once would go round for ever.
-            (true, ..) if index == 0 => Outcome::retry("the server skipped it in a batch"),
-            (true, ..) => Outcome::new(OutcomeKind::Skipped, "the server skipped it in a batch"),
+            (true, None, _) if index == 0 => Outcome::retry("the server skipped it in a batch"),
+            (true, None, _) => {
+                Outcome::new(OutcomeKind::Skipped, "the server skipped it in a batch")
+            }
             (false, Some(status), Ok(body)) => {
                 let reply = Reply::new(status).with_body(body);
                 let reply = result
@@ -113,7 +119,7 @@ async fn results(runner: &Runner, attempts: &[Attempt], response: batch::Respons
                     .fold(reply, |reply, (name, value)| reply.with_header(name, value));
                 attempt.judge(runner, reply).await
             }
-            _ => Outcome::maybe("the batch's reply has no result for it"),
+            _ => Outcome::maybe("the batch's reply has no clear result for it"),
         });
     }
     Met::Each(outcomes)

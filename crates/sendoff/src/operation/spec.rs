@@ -43,7 +43,7 @@ pub(crate) struct Spec {
     #[serde(skip_serializing_if = "Promises::is_empty")]
     pub(crate) promises: Promises,
     /// Why a source's row is no operation. The body is then the row's text.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(skip)]
     pub(crate) invalid: Option<String>,
 }
 

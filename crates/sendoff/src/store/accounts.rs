@@ -29,6 +29,8 @@ pub(crate) struct Owner {
     pub(crate) login: Login,
     /// Grows at each sign-in and sign-out. Credentials are good for one session.
     pub(crate) session: i64,
+    /// The session that the last sign-out began.
+    pub(super) cancels_before: i64,
     /// Credentials are not fetched again before this.
     pub(super) fetch_at: i64,
     pub(super) fetch_failures: u32,
@@ -52,7 +54,7 @@ macro_rules! select_owners {
     ($rest:literal) => {
         concat!(
             "SELECT id, name, login, session, fetch_at, fetch_failures, generation, last_run_wall,
-                last_claim, copied_at, copied_wall FROM sendoff_accounts ",
+                last_claim, copied_at, copied_wall, cancels_before FROM sendoff_accounts ",
             $rest
         )
     };
@@ -69,6 +71,7 @@ impl Owner {
                 _ => Login::SignedOut,
             },
             session: row.get(3)?,
+            cancels_before: row.get(11)?,
             fetch_at: row.get(4)?,
             fetch_failures: row.get(5)?,
             generation: row.get(6)?,
@@ -130,7 +133,9 @@ impl Txn<'_> {
     /// Starts a session. Runners drop the credentials of the one before.
     pub(crate) fn set_login(&mut self, owner: &Owner, login: Login) -> Result<Owner> {
         let sql = "UPDATE sendoff_accounts
-            SET login = ?, session = session + 1, fetch_at = 0, fetch_failures = 0 WHERE id = ?";
+            SET login = ?1, session = session + 1, fetch_at = 0, fetch_failures = 0,
+                cancels_before = CASE ?1 WHEN 2 THEN session + 1 ELSE cancels_before END
+            WHERE id = ?2";
         self.execute(sql, [login as i64, owner.id])?;
         self.owner_by_id(owner.id)
     }

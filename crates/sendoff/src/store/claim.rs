@@ -185,9 +185,7 @@ impl Txn<'_> {
         let endpoint = spec.endpoint.as_ref().and_then(|name| self.host.endpoint(name));
         let settings = spec.settings(endpoint.as_deref(), &plan.retry);
         let last = || row.cause.clone().unwrap_or_default();
-        let hold = if let Some(cause) = &spec.invalid {
-            Some((Phase::Rejected, cause.clone()))
-        } else if let Some(risk) = self.replay_risk(&row, &settings, plan) {
+        let hold = if let Some(risk) = self.replay_risk(&row, &settings, plan) {
             Some((Phase::OutcomeUnknown, because(&last(), risk)))
         } else if settings.retry.max_attempts.is_some_and(|most| row.spent >= most) {
             Some((Phase::TooManyAttempts, last()))

@@ -16,8 +16,6 @@ use crate::error::{Error, Result};
 
 /// How many different operations must fail in a row to narrow a gate.
 const NARROW_AFTER: usize = 5;
-/// How far from either end of a bucket a never-tried operation is looked for.
-const LOOK: usize = 64;
 
 #[derive(Clone)]
 pub(super) struct Gate {
@@ -147,19 +145,15 @@ impl Txn<'_> {
     /// A ready operation that was never tried, from near one end of the bucket. The ends take turns.
     pub(super) fn untried(&self, gate: &Gate, bucket: Bucket) -> Result<Option<i64>> {
         let mut ends = [
-            "SELECT seq, attempts FROM sendoff_operations INDEXED BY sendoff_by_phase
-            WHERE receipt IS NULL AND bucket = ? AND phase = 0 ORDER BY rank, seq",
-            "SELECT seq, attempts FROM sendoff_operations INDEXED BY sendoff_by_phase
-            WHERE receipt IS NULL AND bucket = ? AND phase = 0 ORDER BY rank DESC, seq DESC",
+            "SELECT seq FROM (SELECT seq, attempts FROM sendoff_operations INDEXED BY sendoff_by_phase
+                WHERE receipt IS NULL AND bucket = ? AND phase = 0 ORDER BY rank, seq LIMIT 64)
+            WHERE attempts = 0",
+            "SELECT seq FROM (SELECT seq, attempts FROM sendoff_operations INDEXED BY sendoff_by_phase
+                WHERE receipt IS NULL AND bucket = ? AND phase = 0 ORDER BY rank DESC, seq DESC LIMIT 64)
+            WHERE attempts = 0",
         ];
         ends.rotate_left(gate.state.untried.failures as usize % 2);
-        for sql in ends {
-            let near = self.some(sql, [bucket.0], LOOK, |row| <(i64, u32)>::try_from(row))?;
-            if let Some((seq, _)) = near.into_iter().find(|(_, attempts)| *attempts == 0) {
-                return Ok(Some(seq));
-            }
-        }
-        Ok(None)
+        ends.into_iter().find_map(|sql| self.value(sql, [bucket.0]).transpose()).transpose()
     }
 
     /// The operation to probe a narrow gate with now, from these ready buckets.

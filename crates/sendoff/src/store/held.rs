@@ -3,17 +3,23 @@
 use rusqlite::params;
 
 use super::enqueue::LAST;
+use super::gate::Gate;
 use super::phase::Phase;
+use super::restore::INVALID_ROW;
 use super::row::Row;
 use super::txn::Txn;
 use crate::error::{Error, ErrorKind, Result};
 use crate::message::Reply;
-use crate::operation::{Operation, Spec};
+use crate::operation::{Operation, Route, Spec};
 use crate::state::{IfQueued, State};
 
 fn wrong_state(row: &Row, why: &str) -> Error {
     let message = format!("the operation {:?} is {}, {why}", row.id, row.phase.state());
     Error::new(ErrorKind::WrongState, message)
+}
+
+fn can_be_sent(gate: &Gate) -> bool {
+    Route::parse(&gate.route) != Route::Kind(INVALID_ROW)
 }
 
 impl Txn<'_> {
@@ -29,6 +35,12 @@ impl Txn<'_> {
     /// Whoever names the operation takes the risk on: its mark and its failed dependencies go.
     pub(crate) fn retry(&mut self, account: &str, id: &str) -> Result<()> {
         let mut row = self.held(account, id)?;
+        if !can_be_sent(&self.gate(row.bucket.gate())?) {
+            return Err(wrong_state(
+                &row,
+                "and is an invalid row of a source: resolve or discard it",
+            ));
+        }
         row.mark = None;
         self.execute(
             "DELETE FROM sendoff_edges WHERE waiter = ?
@@ -43,9 +55,9 @@ impl Txn<'_> {
     pub(crate) fn retry_all(&mut self, account: &str) -> Result<u64> {
         let Some(owner) = self.find_owner(account)? else { return Ok(0) };
         let mut retried = 0;
-        for (tally, _) in self.survey(&owner)?.unfinished() {
+        for (tally, gate) in self.survey(&owner)?.unfinished() {
             let undecided = matches!(tally.phase, Phase::OutcomeUnknown | Phase::DependencyFailed);
-            if tally.phase.state() == State::Held && !undecided {
+            if tally.phase.state() == State::Held && !undecided && can_be_sent(gate) {
                 for (_, seq) in self.front(tally.bucket, tally.phase, i64::MAX, usize::MAX)? {
                     self.reset(&mut self.row(seq)?)?;
                     retried += 1;

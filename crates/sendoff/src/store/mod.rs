@@ -3,10 +3,13 @@
 
 mod accounts;
 mod claim;
+#[cfg(test)]
+mod cost_tests;
 mod diagnose;
 mod enqueue;
 mod gate;
 mod held;
+mod hurry;
 mod open;
 mod order;
 mod outlook;

@@ -40,6 +40,8 @@ pub(super) fn writer(path: &Path, options: Options) -> Result<Connection> {
         "PRAGMA synchronous = {}; PRAGMA fullfsync = ON; PRAGMA journal_size_limit = 8388608",
         options.synchronous
     ))?;
+    // A killed process may have left a commit that was never synced, and a repeat would vouch for it.
+    db.query_row("PRAGMA wal_checkpoint(PASSIVE)", [], |_| Ok(()))?;
     if found < MIGRATIONS.len() {
         let tx = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
         // Another process may have migrated while this one waited for the lock.

@@ -6,7 +6,7 @@ use std::collections::btree_map::Entry;
 use std::time::Duration;
 
 use super::accounts::{Login, Owner};
-use super::gate::{Gate, GateState};
+use super::gate::Gate;
 use super::phase::Phase;
 use super::row::Bucket;
 use super::txn::Txn;
@@ -137,34 +137,6 @@ impl Txn<'_> {
 
     pub(crate) fn sweep(&mut self) -> Result<()> {
         self.all_owners()?.iter().try_for_each(|owner| self.wake_for_pending(owner, true))
-    }
-
-    pub(crate) fn network_is_back(&mut self) -> Result<()> {
-        self.trigger_push(false)?;
-        self.all_owners()?.iter().try_for_each(|owner| self.hurry(owner, false))
-    }
-
-    /// Ends the waits that an unreachable server caused; with `all`, every backoff of our own.
-    pub(crate) fn hurry(&mut self, owner: &Owner, all: bool) -> Result<()> {
-        let survey = self.survey(owner)?;
-        for (Tally { phase, bucket, total }, _) in survey.unfinished() {
-            if phase == Phase::Unreachable || (all && phase == Phase::Backoff) {
-                self.execute(
-                    "UPDATE sendoff_operations INDEXED BY sendoff_by_phase
-                    SET phase = 0, rank = -priority, wait_until = 0
-                    WHERE receipt IS NULL AND bucket = ? AND phase = ?",
-                    [bucket.0, phase.code()],
-                )?;
-                self.tally(owner.id, phase, bucket.0, -total.cast_signed());
-                self.tally(owner.id, Phase::Ready, bucket.0, total.cast_signed());
-            }
-        }
-        for mut gate in survey.gates.into_values().filter(|gate| all || gate.state.unreachable) {
-            self.change_gate(&mut gate, GateState::hurry)?;
-        }
-        let sql = "UPDATE sendoff_accounts SET fetch_at = 0 WHERE id = ? AND fetch_at <> 0";
-        self.execute(sql, [owner.id])?;
-        self.wake_for_pending(&self.owner_by_id(owner.id)?, false)
     }
 }
 

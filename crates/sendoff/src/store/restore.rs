@@ -14,6 +14,9 @@ use crate::operation::{Operation, check_name};
 use crate::source::SourceRow;
 use crate::text::shorten;
 
+/// The kind of the operation that keeps a source's invalid row.
+pub(super) const INVALID_ROW: &str = "sendoff:invalid-source-row";
+
 impl Txn<'_> {
     /// If the store was made on another device, that device may have sent any of this since.
     pub(crate) fn adopt(&mut self, device: &str) -> Result<()> {
@@ -87,22 +90,15 @@ impl Txn<'_> {
         }
         let names: Names = serde_json::from_str(&row.operation).unwrap_or_default();
         let usable = |name: Option<String>| name.filter(|name| check_name("name", name).is_ok());
-        let mut held = Operation::kind("invalid-source-row").body(row.operation.as_bytes());
+        let mut held = Operation::kind(INVALID_ROW).body(row.operation.as_bytes());
         (held.subject, held.lane) = (usable(names.subject), usable(names.lane));
         held.spec.invalid =
             Some(format!("the source's row {:?} is invalid: {error}", shorten(&row.id, 60)));
         let mut held = held.seal()?;
-        // The digest must not depend on the cause, which may differ when the row is collected again.
-        let digest = Sha256::new()
-            .chain_update(&row.id)
-            .chain_update([0])
-            .chain_update(&row.operation)
-            .finalize();
-        held.digest.copy_from_slice(&digest[..16]);
-
         held.operation.id = Some(row.id.clone());
         if !key::is_valid(&row.id) || self.already_stored(owner, &held).is_err() {
-            held.operation.id = Some(format!("source-{}", hex(&held.digest)));
+            let digest = Sha256::new().chain_update(held.digest).chain_update(&row.id).finalize();
+            held.operation.id = Some(format!("source-{}", hex(&digest[..16])));
         }
         self.enqueue(owner, &held).map(drop)
     }

@@ -76,16 +76,14 @@ impl Txn<'_> {
             self.pending.unconfirmed.insert(owner.id);
         }
         stepped.delivered = self.settle_all(&step.settled, &step.plan)?;
-        for event in &step.login_events {
+        // A 401 to push registration is about the app's account, not the reserved one.
+        for event in step.login_events.iter().filter(|_| step.plan.push.is_none()) {
             self.note_login(&mut owner, event, &step.plan.retry)?;
         }
         if step.begins_run || !step.settled.is_empty() {
             self.prune(&owner, CHUNK.max(2 * step.settled.len()))?;
         }
-        stepped.session = owner.session;
-        if owner.login == Login::SignedOut || step.plan.push.is_some() {
-            stepped.cancels_before = owner.session;
-        }
+        (stepped.session, stepped.cancels_before) = (owner.session, owner.cancels_before);
 
         let conditions = self.host.conditions();
         if step.slots > 0 {

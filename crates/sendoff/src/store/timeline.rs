@@ -108,6 +108,11 @@ impl Now {
         wall_is_behind && self.blind_at.is_some_and(|blind_at| then.at <= blind_at)
     }
 
+    /// Whether this is the first look at the time since a boot with the wall clock behind.
+    pub(super) fn has_just_gone_blind(&self) -> bool {
+        self.anchor == Anchor::Broken && self.blind_at == Some(self.at)
+    }
+
     /// The uptime at which the timeline reaches `at`.
     pub(crate) fn uptime_at(&self, at: i64) -> Duration {
         span(self.uptime + (at - self.at))

@@ -22,6 +22,8 @@ CREATE TABLE sendoff_accounts (
     -- 0 usable, 1 needs login, 2 signed out.
     login INTEGER NOT NULL DEFAULT 0 CHECK (login BETWEEN 0 AND 2),
     session INTEGER NOT NULL DEFAULT 0,
+    -- Running attempts of sessions before this one are cancelled.
+    cancels_before INTEGER NOT NULL DEFAULT 0,
     fetch_at INTEGER NOT NULL DEFAULT 0,
     fetch_failures INTEGER NOT NULL DEFAULT 0,
     generation INTEGER NOT NULL DEFAULT 0,

@@ -158,8 +158,9 @@ impl Txn<'_> {
     fn drop_push_operation(&mut self, id: Option<String>, cancel: bool) -> Result<()> {
         let Some(mut row) = self.push_operation(id.as_deref())? else { return Ok(()) };
         if cancel && row.phase == Phase::Sending {
-            // A new session cancels the reserved account's attempts; the others start again.
-            self.set_login(&self.owner_by_id(row.account)?, Login::Usable)?;
+            // This cancels all of the reserved account's attempts; the others start again.
+            let owner = self.set_login(&self.owner_by_id(row.account)?, Login::SignedOut)?;
+            self.set_login(&owner, Login::Usable)?;
         }
         self.seal(&mut row, Phase::Discarded)
     }

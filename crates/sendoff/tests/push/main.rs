@@ -1,0 +1,7 @@
+//! Push registration on a manual clock, against the real registry.
+
+mod accounts;
+mod figures;
+mod harness;
+mod series;
+mod tokens;
