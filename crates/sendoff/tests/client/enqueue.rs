@@ -61,7 +61,8 @@ async fn each_limit_is_reached_and_not_passed() {
     fn text(length: usize) -> String {
         "x".repeat(length)
     }
-    let cases: [(usize, fn(usize) -> Operation); 6] = [
+    type OfSize = fn(usize) -> Operation;
+    let cases: [(usize, OfSize); 6] = [
         (limits::BODY, |size| Operation::put(API).body(text(size))),
         (limits::URL, |size| Operation::put(format!("{API}/{}", text(size - API.len() - 1)))),
         (limits::HEADERS, |size| Operation::put(API).header("h", &text(size - 1))),

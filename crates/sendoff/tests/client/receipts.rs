@@ -54,7 +54,7 @@ async fn runs_prune_old_receipts_and_never_unfinished_work() {
     let device = keeping_a_day();
     device.add([post("held"), post("done")]).await;
     device.network.reply(Reply::new(422));
-    for (wait, delivered) in [(0 * DAY, 1), (DAY - MINUTE, 1), (2 * MINUTE, 0)] {
+    for (wait, delivered) in [(SECOND, 1), (DAY - MINUTE, 1), (2 * MINUTE, 0)] {
         device.clock.advance(wait);
         device.drain().await;
         let status = device.status().await.unwrap();

@@ -1,6 +1,7 @@
 //! Runs: how they stop, how they overlap, what they need of the device, and what they leave alone.
 
 use std::pin::pin;
+use std::time::Duration;
 
 use futures_util::FutureExt as _;
 use sendoff::rusqlite::Connection;
@@ -8,8 +9,6 @@ use sendoff::testing::{ManualClock, ScriptedTransport, assert_drained};
 use sendoff::{Conditions, ErrorKind, OutcomeKind, Reason, Reply, RetryPolicy, State, Until};
 
 use crate::harness::*;
-
-const WIFI: [Conditions; 2] = [Conditions::NETWORK, Conditions::UNMETERED];
 
 #[tokio::test]
 async fn the_late_result_of_an_expired_claim_changes_nothing() {
@@ -98,7 +97,7 @@ async fn bad_settings_fail_the_run_with_their_cause() {
     let device = Device::new();
     let cases = [
         (device.sender().concurrency(0), "concurrency"),
-        (device.sender().timeout(0 * SECOND), "timeout"),
+        (device.sender().timeout(Duration::ZERO), "timeout"),
         (device.sender().lease(30 * SECOND), "lease"),
         (device.sender().retry(RetryPolicy::list([])), "list of waits"),
     ];
@@ -109,7 +108,7 @@ async fn bad_settings_fail_the_run_with_their_cause() {
 
 #[tokio::test]
 async fn the_largest_settings_overflow_nothing() {
-    let forever = std::time::Duration::MAX;
+    let forever = Duration::MAX;
     let device =
         Device::with(move |builder| builder.receipt_retention(forever).busy_timeout(forever));
     let policy = RetryPolicy::exponential(forever, forever).max_age(forever);
@@ -136,12 +135,16 @@ async fn any_network_is_enough_and_status_names_what_else_is_unmet() {
     let report = device.drain().await;
     assert_eq!(device.sent(), ["any"]);
     assert_eq!(device.waits("video", Reason::Constraint).await.unmet, Conditions::UNMETERED);
-    assert_eq!(report.next[0].needs, WIFI[0] | WIFI[1] | Conditions::CHARGING);
+    assert_eq!(
+        report.next[0].needs,
+        Conditions::NETWORK | Conditions::UNMETERED | Conditions::CHARGING
+    );
 }
 
 #[tokio::test]
 async fn losing_a_condition_stops_the_attempts_that_need_it_until_it_returns() {
-    let device = Device::with(|builder| builder.conditions(WIFI[0] | WIFI[1]));
+    let device =
+        Device::with(|builder| builder.conditions(Conditions::NETWORK | Conditions::UNMETERED));
     device.add([put("video").needs(Conditions::UNMETERED).max_attempts(1), put("text")]).await;
     let text = device.network.hang().hold_reply();
     let runner = device.sender();

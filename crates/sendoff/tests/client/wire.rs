@@ -147,7 +147,10 @@ async fn https(name: &str) -> (String, String) {
     let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate().unwrap()).unwrap();
     let key = KeyPair::generate().unwrap();
     let leaf = CertificateParams::new([name.to_owned()]).unwrap().signed_by(&key, &authority);
-    let config = ServerConfig::builder().with_no_client_auth().with_single_cert(
+    #[allow(deprecated, reason = "ring is the provider that the client is built with")]
+    let ring = Arc::new(tokio_rustls::rustls::crypto::ring::default_provider());
+    let config = ServerConfig::builder_with_provider(ring).with_safe_default_protocol_versions();
+    let config = config.unwrap().with_no_client_auth().with_single_cert(
         vec![leaf.unwrap().der().clone()],
         PrivateKeyDer::Pkcs8(key.serialize_der().into()),
     );
