@@ -72,10 +72,11 @@ impl Host {
 
     pub(crate) fn report(&self, mut report: ErrorReport) {
         let ErrorReport { label, operation, cause, .. } = &report;
+        let operation = operation.as_deref();
         if label.ends_with("attempt-failed") {
-            tracing::info!(label, ?operation, ?cause, "failure");
+            tracing::info!(label, operation, ?cause, "failure");
         } else {
-            tracing::warn!(label, ?operation, ?cause, "failure");
+            tracing::warn!(label, operation, ?cause, "failure");
         }
         if let Some(hook) = &self.on_error {
             report.time = self.clock.now().wall;

@@ -102,6 +102,9 @@ impl Outbox {
     /// asked before, and prunes a step of old receipts. Opening does the first; call this
     /// periodically too, as a scheduler may drop what it was asked.
     pub async fn sweep(&self) -> Result<()> {
+        let sources: Vec<_> = lock(&self.store.host.sources).values().cloned().collect();
+        sources.iter().for_each(|attached| attached.changed.store(true, Ordering::SeqCst));
+        self.store.host.signal(sources.len() as u64);
         self.store.write(|txn| txn.prune_all(PRUNE_STEP).and_then(|_| txn.sweep())).await
     }
 

@@ -31,6 +31,7 @@ impl<T: Clone + PartialEq + Send + 'static> Watch<T> {
         question: impl Fn(&mut Txn<'_>) -> Result<T> + Send + Sync + 'static,
     ) -> Self {
         let changes = store.host.changes.subscribe();
+        store.signal_after_app();
         Self { store, question: Arc::new(question), changes, seen: None, last: None }
     }
 

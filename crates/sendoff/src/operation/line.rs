@@ -66,14 +66,19 @@ fn null_is_a_value<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Box<RawV
 
 impl Line {
     pub(crate) fn parse(text: &str) -> Result<Self> {
-        if !text.trim_start().starts_with('{') {
-            return Err(Error::invalid("expected one JSON object"));
+        match text.trim_start().chars().next() {
+            Some('{') => {}
+            Some('[') => {
+                return Err(Error::invalid("expected one JSON object a line, not an array"));
+            }
+            _ => return Err(Error::invalid("expected one JSON object")),
         }
         serde_json::from_str(text).map_err(|error| {
             // The caller knows the line, so only the column is worth telling.
             let (message, column) = (error.to_string(), error.column());
             let cause = message.rsplit_once(" at line ").map_or(&*message, |(cause, _)| cause);
-            Error::invalid(format!("{} (column {column})", shorten(cause, 500)))
+            let hint = if text.contains("}\r{") { "; lines must end with LF or CRLF" } else { "" };
+            Error::invalid(format!("{} (column {column}){hint}", shorten(cause, 500)))
         })
     }
 }

@@ -59,6 +59,8 @@ pub(crate) struct Store {
     options: Options,
     threading: Threading,
     executor: Mutex<Executor>,
+    /// The app has written through its own connection while no one was watching.
+    app_wrote: AtomicBool,
     /// A job that will signal once the app's transaction has ended is waiting its turn.
     watching_app: Arc<AtomicBool>,
 }
@@ -124,6 +126,7 @@ impl Store {
             options,
             threading,
             executor: Mutex::new(executor),
+            app_wrote: AtomicBool::new(false),
             watching_app: Arc::default(),
         })
     }
@@ -216,14 +219,20 @@ impl Store {
         effects.publish(&self.host);
         if matches!(self.threading, Threading::Inline) {
             self.host.signal(1);
-        } else if self.host.changes.receiver_count() > 0 {
-            self.signal_after_app();
+        } else {
+            self.app_wrote.store(true, Ordering::SeqCst);
+            if self.host.changes.receiver_count() > 0 {
+                self.signal_after_app();
+            }
         }
         Ok(answer)
     }
 
-    fn signal_after_app(&self) {
-        if !self.watching_app.swap(true, Ordering::SeqCst) {
+    /// Signals a change once the app's last transaction has ended, if no one has seen to that.
+    pub(crate) fn signal_after_app(&self) {
+        if self.app_wrote.swap(false, Ordering::SeqCst)
+            && !self.watching_app.swap(true, Ordering::SeqCst)
+        {
             let turn = Turn { waiting: self.watching_app.clone(), host: self.host.clone() };
             drop(self.write_checked(move |_| {
                 drop(turn);

@@ -76,6 +76,8 @@ impl Txn<'_> {
             self.pending.unconfirmed.insert(owner.id);
         }
         stepped.delivered = self.settle_all(&step.settled, &step.plan)?;
+        // What a callback enqueues is then claimed by this very step.
+        self.confirm_receipts()?;
         // A 401 to push registration is about the app's account, not the reserved one.
         for event in step.login_events.iter().filter(|_| step.plan.push.is_none()) {
             self.note_login(&mut owner, event, &step.plan.retry)?;

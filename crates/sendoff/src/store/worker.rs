@@ -132,7 +132,8 @@ impl Worker {
     /// Serves until it is closed or its outbox is dropped. With `poll`, it also looks that often
     /// for commits of other connections.
     pub(super) fn serve(self, inbox: &Receiver<Message>, poll: Option<Duration>) {
-        let mut version = self.data_version();
+        // The first look always signals: someone may have read before this thread began.
+        let mut version = None;
         let mut looked = Instant::now();
         let mut closing = None;
         while closing.is_none() {

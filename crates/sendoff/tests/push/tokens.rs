@@ -102,18 +102,17 @@ async fn the_apps_own_endpoint_can_answer_failure_inside_a_200_and_tokens_are_sh
     const TOKEN: &str = "1a0018970a8f3c2d5e7";
     let counters = Arc::new(Mutex::new(Vec::new()));
     let seen = counters.clone();
-    let phone =
-        Phone::with(&Server::new(), &[Token(TOKEN)], move |builder, _| {
-            let seen = seen.clone();
-            builder.upload(move |upload| {
+    let phone = Phone::with(&Server::new(), &[Token(TOKEN)], move |builder, _| {
+        let seen = seen.clone();
+        builder.upload(move |upload| {
                 seen.lock().unwrap().push(upload.counter);
                 let failed = format!("code 500 for {}", upload.token.unwrap());
                 async move {
                     if upload.counter < 3 { Outcome::retry(failed) } else { Outcome::delivered() }
                 }
             })
-        })
-        .await;
+    })
+    .await;
     phone.run_for(60).await;
     assert_eq!(
         (counters.lock().unwrap().clone(), phone.state().await),
