@@ -5,6 +5,8 @@ use std::time::{Duration, SystemTime};
 
 use sendoff::{GateInfo, OperationInfo, Reason, State, Status};
 
+pub(crate) const MAYBE: &str = "may have been applied";
+
 /// `1 operation`, `2 operations`.
 pub(crate) fn count(number: u64, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
@@ -81,13 +83,14 @@ pub(crate) fn reasons(status: &Status, state: State) -> String {
 pub(crate) fn detail(operation: &OperationInfo, now: SystemTime) -> String {
     let unmet: Vec<_> = operation.unmet.names().collect();
     let ends = if operation.state == State::Sending { "lease ends" } else { "due" };
+    let cause_says_maybe = operation.cause.as_ref().is_some_and(|cause| cause.contains(MAYBE));
     let parts = [
         operation.waiting_for.as_ref().map(|id| format!("waits for {id}")),
         operation.superseded_by.as_ref().map(|id| format!("replaced by {id}")),
         (!unmet.is_empty()).then(|| format!("needs {}", unmet.join(", "))),
         operation.until.map(|until| format!("{ends} {}", relative(until, now))),
         operation.cause.clone().filter(|_| operation.state != State::Delivered),
-        operation.maybe_applied.then(|| "may have been applied".into()),
+        (operation.maybe_applied && !cause_says_maybe).then(|| MAYBE.into()),
     ];
     parts.into_iter().flatten().collect::<Vec<_>>().join("; ")
 }

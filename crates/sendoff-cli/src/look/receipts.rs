@@ -42,7 +42,7 @@ fn cells(receipt: &Receipt) -> Vec<String> {
     let status = words::or_dash(receipt.reply.as_ref().map(|reply| reply.status()));
     let details = [
         receipt.superseded_by.as_ref().map(|id| format!("replaced by {id}")),
-        receipt.maybe_applied.then(|| "may have been applied".into()),
+        receipt.maybe_applied.then(|| words::MAYBE.into()),
     ];
     let detail = details.into_iter().flatten().collect::<Vec<_>>().join("; ");
     let (ended, subject) = (words::time(receipt.ended_at), words::or_dash(subject.as_ref()));

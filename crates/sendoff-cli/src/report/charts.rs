@@ -11,7 +11,7 @@ use crate::words;
 /// The upper edges of a chart of times, in milliseconds. A last bar takes the rest.
 const EDGES: [(u128, &str); 7] = [
     (10, "10ms"),
-    (100, "100ms"),
+    (100, "0.1s"),
     (1000, "1s"),
     (10_000, "10s"),
     (60_000, "1m"),
@@ -98,7 +98,7 @@ pub(super) fn legend() -> Markup {
     html! { span.legend { @for (class, name) in names { span { i.(class) {} (name) } } } }
 }
 
-/// The attempts from the start of the first to the end of the last, each as long as it took.
+/// The attempts from the start of the first, over at least a second, each as long as it took.
 pub(super) fn timeline(history: &[AttemptInfo]) -> Markup {
     const LENGTH: f64 = 490.0;
     const MARK: f64 = 10.0;
@@ -107,7 +107,7 @@ pub(super) fn timeline(history: &[AttemptInfo]) -> Markup {
     };
     let since = |time: SystemTime| time.duration_since(first).unwrap_or_default();
     let ends = history.iter().map(|one| since(one.started_at).saturating_add(one.duration));
-    let whole = ends.max().unwrap_or_default().max(Duration::from_millis(1));
+    let whole = ends.max().unwrap_or_default().max(Duration::from_secs(1));
     let scale = |time: Duration| (time.div_duration_f64(whole) * LENGTH).round();
     let mut free_from = 0.0;
     // A status is written above its attempt only where it does not run into the one before.

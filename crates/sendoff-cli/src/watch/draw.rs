@@ -33,13 +33,13 @@ pub(super) fn draw(frame: &mut Frame<'_>, screen: &mut Screen) {
     let gates = screen.gates.len().clamp(1, GATES) as u16 + 2;
     let rows = [Length(1), Length(6), Length(gates), Fill(1), Length(3), Length(1)];
     let [title, top, gates, held, selected, footer] = Layout::vertical(rows).areas(frame.area());
-    let [counts, rates] = Layout::horizontal([Fill(3), Fill(2)]).areas(top);
+    let [counts, rates] = Layout::horizontal([Fill(2), Fill(1)]).areas(top);
 
     draw_title(frame, title, screen, now);
     draw_counts(frame, counts, screen);
     let rate = screen.rates.front().copied().unwrap_or(0);
     let chart = Sparkline::default().data(&screen.rates).direction(RenderDirection::RightToLeft);
-    let block = titled(format_args!("{rate} delivered a second"));
+    let block = titled(format_args!("{rate} delivered/s"));
     frame.render_widget(chart.style(Style::new().green()).block(block.reset()), rates);
     draw_gates(frame, gates, screen, now);
     draw_held(frame, held, screen);

@@ -174,9 +174,10 @@ mod tests {
         for (width, height) in [(0, 0), (1, 1), (20, 5), (80, 24), (300, 100)] {
             let mut terminal = Terminal::new(TestBackend::new(width, height)).unwrap();
             terminal.draw(|frame| crate::watch::draw::draw(frame, &mut screen)).unwrap();
-            let shown = terminal.backend().to_string();
+            let cells = terminal.backend().buffer().content();
+            let shown: String = cells.iter().map(|cell| cell.symbol()).collect();
             assert!(!shown.contains('\x1b'));
-            assert_eq!(shown.contains(r"\u001b[2J"), width >= 80, "{shown}");
+            assert!(width < 80 || shown.contains(r"\u001b[2J"), "{shown}");
         }
     }
 

@@ -1,12 +1,23 @@
 //! The `sendoff` command, tested as the real binary in real processes.
 
+mod adding;
 mod backend;
 mod calls;
+mod client;
+mod crashes;
+mod deciding;
+mod demo;
 mod harness;
 #[path = "../../src/demo/link.rs"]
 mod link;
 mod lossy_link;
+mod manual;
+mod report;
+mod running;
 mod serve;
 mod serve_auth;
 mod serve_client;
+mod stores;
+mod terminal;
+mod token_command;
 mod verify;
