@@ -4,7 +4,7 @@ use std::pin::pin;
 use std::sync::{Arc, Mutex};
 
 use sendoff::rusqlite::Connection;
-use sendoff::{BoxError, Conditions, Query, Reason, Source, SourceRow, State, Until};
+use sendoff::{BoxError, Conditions, ErrorKind, Query, Reason, Source, SourceRow, State, Until};
 use serde_json::json;
 
 use crate::harness::*;
@@ -106,11 +106,12 @@ async fn an_invalid_row_is_held_visibly_in_its_lane() {
 }
 
 #[tokio::test]
-async fn retrying_an_invalid_row_holds_it_again_instead_of_blocking_its_lane_unseen() {
+async fn an_invalid_row_stays_held_because_no_retry_can_mend_it() {
     let device = Device::new();
     Table::attached_to(&device).await.insert("bad", "{");
     device.drain().await;
-    device.retry_all().await.unwrap();
+    assert_refused(device.retry("bad").await, ErrorKind::WrongState, "bad");
+    assert_eq!(device.retry_all().await.unwrap(), 0);
     device.drain().await;
     device.waits("bad", Reason::Rejected).await;
 }
