@@ -125,8 +125,12 @@ impl Db {
             .with_context(|| format!("cannot make a temporary file in {}", folder.display()))
     }
 
-    pub(crate) async fn close(self) {
-        if let Some((outbox, _stand_in)) = self.opened.into_inner() {
+    /// Closes the store, unless the command has just failed by waiting for its lock.
+    pub(crate) async fn close(self, failure: Option<&anyhow::Error>) {
+        let kind = failure.and_then(|error| error.downcast_ref()).map(sendoff::Error::kind);
+        if let Some((outbox, _stand_in)) = self.opened.into_inner()
+            && kind != Some(ErrorKind::Busy)
+        {
             tokio::time::timeout(CLOSE_TIME, outbox.close()).await.ok();
         }
     }

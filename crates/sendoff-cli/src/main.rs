@@ -106,7 +106,7 @@ async fn run(db: &Db, command: Command) -> anyhow::Result<ExitCode> {
 async fn main() -> ExitCode {
     let cli = Cli::parse();
     let db = Db::new(cli.db);
-    let code = run(&db, cli.command).await.unwrap_or_else(exit::report);
-    db.close().await;
-    code
+    let result = run(&db, cli.command).await;
+    db.close(result.as_ref().err()).await;
+    result.unwrap_or_else(exit::report)
 }

@@ -36,9 +36,7 @@ pub(super) async fn plain(link: &Link, topic: &str, tries: u32) {
             }
         }
     };
-    futures_util::stream::iter(0..WRITES)
-        .for_each_concurrent(CONCURRENCY, |write| send(write))
-        .await;
+    futures_util::stream::iter(0..WRITES).for_each_concurrent(CONCURRENCY, send).await;
 }
 
 /// Queues the writes, and sends them with one process after another, each kept in `slot`. Answers
