@@ -152,11 +152,7 @@ impl Builder {
     /// version is reported and left untouched.
     pub fn open(self, path: impl AsRef<Path>) -> Result<Outbox> {
         let Self { host, options, threading, device } = self;
-        let store = Store::open(path.as_ref(), options, threading, host, |txn| {
-            device.iter().try_for_each(|device| txn.adopt(device))?;
-            txn.end_waits_if_blind()?;
-            txn.sweep()
-        });
+        let store = Store::open(path.as_ref(), options, threading, host, device.as_deref());
         store.map(Outbox::new).map_err(|error| error.at(path.as_ref().display()))
     }
 }

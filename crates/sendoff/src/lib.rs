@@ -101,3 +101,13 @@ pub use self::until::{RunReport, Until};
 pub use self::view::{AttemptInfo, Details, GateInfo, OperationInfo, Query, Receipt, Status};
 pub use self::wake::Wake;
 pub use self::watch::Watch;
+
+#[cfg(all(doctest, feature = "http"))]
+mod manual {
+    #[doc = include_str!("../../../README.md")]
+    struct Readme;
+    #[doc = include_str!("../../../README.zh-CN.md")]
+    struct ChineseReadme;
+    #[doc = include_str!("../../../docs/push.md")]
+    struct Push;
+}

@@ -2,6 +2,8 @@
 
 use std::sync::Mutex;
 
+use uuid::Uuid;
+
 use crate::error::{Error, ErrorKind, Result};
 use crate::guard::lock;
 
@@ -31,10 +33,11 @@ impl Random {
         }
     }
 
-    /// A UUIDv7.
-    pub(crate) fn id(&self, wall_millis: i64) -> Result<String> {
-        let id =
-            uuid::Builder::from_unix_timestamp_millis(wall_millis.unsigned_abs(), &self.bytes()?);
-        Ok(id.into_uuid().to_string())
+    /// A UUIDv7, with room in its random part to count up from it.
+    pub(crate) fn id(&self, wall_millis: i64) -> Result<Uuid> {
+        let mut bytes = self.bytes::<10>()?;
+        bytes[4] &= 0x7f;
+        Ok(uuid::Builder::from_unix_timestamp_millis(wall_millis.unsigned_abs(), &bytes)
+            .into_uuid())
     }
 }

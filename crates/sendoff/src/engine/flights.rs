@@ -83,11 +83,11 @@ impl<'a> Flights<'a> {
             let met = sending.await.unwrap_or_else(cancelled);
             let took = millis(host.uptime().saturating_sub(sent_at));
             let settlements = settlements(&attempts, met, took);
-            let learn = |one: &Settlement| {
-                runner.keyring.learn(ticket.keys.as_ref(), one.outcome.kind, sent_at)
-            };
-            let login_event =
-                settlements.iter().filter_map(learn).last().map(|event| (ticket.session, event));
+            let mut login_event = None;
+            for Settlement { outcome, .. } in &settlements {
+                let event = runner.keyring.learn(ticket.keys.as_ref(), outcome.kind, sent_at);
+                login_event = event.map(|event| (ticket.session, event)).or(login_event);
+            }
             Landed { flight, settlements, login_event }
         };
         self.running.push(Box::pin(fly.instrument(span)));

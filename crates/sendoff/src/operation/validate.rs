@@ -13,7 +13,10 @@ use crate::text::shorten;
 /// An operation that can be stored.
 pub(crate) struct Valid {
     pub(crate) operation: Operation,
+    /// These three are worked out on the caller's thread, to spare the store's.
     pub(crate) spec_json: String,
+    pub(crate) route: String,
+    pub(crate) target: String,
     /// Tells "the same content again" from another use of the id.
     pub(crate) digest: [u8; 16],
 }
@@ -66,7 +69,8 @@ impl Operation {
             Sha256::new().chain_update(&spec_json).chain_update(rest).chain_update(&self.body);
         let mut digest = [0; 16];
         digest.copy_from_slice(&hash.finalize()[..16]);
-        Ok(Valid { operation: self, spec_json, digest })
+        let (route, target) = (self.spec.route(), self.spec.target());
+        Ok(Valid { operation: self, spec_json, route, target, digest })
     }
 
     fn check_names(&self) -> Result<()> {

@@ -1,6 +1,6 @@
 //! Accounts and their login state. No credential is ever stored.
 
-use rusqlite::params;
+use rusqlite::{Params, params};
 
 use super::phase::Phase;
 use super::timeline::Stamp;
@@ -113,7 +113,17 @@ impl Txn<'_> {
                 "account names that start with {RESERVED} are reserved"
             )));
         }
-        self.owner(name)
+        if let Some(known) = self.known.owner.as_ref().filter(|known| known.name == name) {
+            return Ok(known.clone());
+        }
+        let owner = self.owner(name)?;
+        Ok(self.known.owner.insert(owner).clone())
+    }
+
+    /// Changes what [`Owner`] reads of an account.
+    pub(super) fn update_account(&mut self, sql: &str, values: impl Params) -> Result<()> {
+        self.known.owner = None;
+        self.execute(sql, values).map(drop)
     }
 
     pub(super) fn all_owners(&self) -> Result<Vec<Owner>> {
@@ -136,7 +146,7 @@ impl Txn<'_> {
             SET login = ?1, session = session + 1, fetch_at = 0, fetch_failures = 0,
                 cancels_before = CASE ?1 WHEN 2 THEN session + 1 ELSE cancels_before END
             WHERE id = ?2";
-        self.execute(sql, [login as i64, owner.id])?;
+        self.update_account(sql, [login as i64, owner.id])?;
         self.owner_by_id(owner.id)
     }
 
@@ -196,6 +206,6 @@ impl Txn<'_> {
         let sql =
             "UPDATE sendoff_accounts SET login = ?, fetch_at = ?, fetch_failures = ? WHERE id = ?";
         let values = params![owner.login as i64, owner.fetch_at, owner.fetch_failures, owner.id];
-        self.execute(sql, values).map(drop)
+        self.update_account(sql, values)
     }
 }

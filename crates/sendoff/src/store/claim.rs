@@ -128,7 +128,7 @@ impl Txn<'_> {
             parcels.push(self.fill(head, plan, number)?);
         }
         if !parcels.is_empty() {
-            self.execute(
+            self.update_account(
                 "UPDATE sendoff_accounts SET last_claim = ? WHERE id = ?",
                 [number, owner.id],
             )?;

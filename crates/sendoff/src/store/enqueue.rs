@@ -1,6 +1,7 @@
 //! Taking an operation in. Every refusal comes before the first write to an operation.
 
 use rusqlite::params;
+use uuid::Uuid;
 
 use super::accounts::Owner;
 use super::phase::Phase;
@@ -78,7 +79,7 @@ impl Txn<'_> {
         Ok(Some(row.successor.filter(|_| row.bucket == Bucket::NONE).unwrap_or(row.id)))
     }
 
-    pub(super) fn admit<'v>(&self, owner: &Owner, valid: &'v Valid) -> Result<Admitted<'v>> {
+    pub(super) fn admit<'v>(&mut self, owner: &Owner, valid: &'v Valid) -> Result<Admitted<'v>> {
         let operation = &valid.operation;
         if let Some(other) = operation.account.as_ref().filter(|name| **name != owner.name) {
             let message =
@@ -93,8 +94,15 @@ impl Txn<'_> {
             }
             dependencies.push(row);
         }
-        let id = operation.id.clone().map_or_else(|| self.host.random.id(self.now.wall), Ok)?;
+        let id = operation.id.clone().map_or_else(|| self.new_id(), Ok)?;
         Ok(Admitted { valid, id, dependencies })
+    }
+
+    /// A transaction's ids count up from its first, so that they land side by side in the index.
+    fn new_id(&mut self) -> Result<String> {
+        let next = self.known.last_id.map(|last| Uuid::from_u128(last.as_u128() + 1));
+        let id = next.map_or_else(|| self.host.random.id(self.now.wall), Ok)?;
+        Ok(self.known.last_id.insert(id).to_string())
     }
 
     /// The last operation with this one's unique key, if the two may be folded into one.
@@ -133,10 +141,10 @@ impl Txn<'_> {
         seq: i64,
         bucket: Option<Bucket>,
     ) -> Result<Row> {
-        let Valid { operation, spec_json, digest } = new.valid;
+        let Valid { operation, spec_json, route, target, digest } = new.valid;
         let bucket = match bucket {
             Some(bucket) => bucket,
-            None => Bucket::new(self.gate_id(owner, &operation.spec.route())?, operation.needs),
+            None => Bucket::new(self.gate_id(owner, route)?, operation.needs),
         };
         let mut row = self.new_row(owner, new, seq, bucket);
         let blocker = self.blocker(&row)?;
@@ -158,7 +166,7 @@ impl Txn<'_> {
                 row.phase.code(),
                 row.rank,
                 row.priority,
-                operation.spec.target(),
+                target,
                 row.subject,
                 row.version,
                 row.lane,
@@ -225,6 +233,7 @@ impl Txn<'_> {
     /// Adds the row's edges, and holds it if it arrived held.
     fn link(&mut self, row: &mut Row, operation: &Operation, dependencies: &[Row]) -> Result<()> {
         for (named, dependency) in operation.after.iter().zip(dependencies) {
+            self.known.has_edges = Some(true);
             let sql = "INSERT INTO sendoff_edges VALUES (?, ?, ?)";
             self.execute(sql, params![row.seq, named, dependency.seq])?;
         }

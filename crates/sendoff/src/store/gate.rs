@@ -106,13 +106,22 @@ impl GateState {
 
 impl Txn<'_> {
     pub(super) fn gate_id(&mut self, owner: &Owner, route: &str) -> Result<i64> {
-        let sql = "SELECT id FROM sendoff_gates WHERE account = ? AND route = ?";
-        if let Some(id) = self.value(sql, params![owner.id, route])? {
-            return Ok(id);
+        if let Some((account, known, id)) = &self.known.gate
+            && (*account, known.as_str()) == (owner.id, route)
+        {
+            return Ok(*id);
         }
-        let sql = "INSERT INTO sendoff_gates (account, route) VALUES (?, ?)";
-        self.execute(sql, params![owner.id, route])?;
-        Ok(self.db.last_insert_rowid())
+        let sql = "SELECT id FROM sendoff_gates WHERE account = ? AND route = ?";
+        let id = match self.value(sql, params![owner.id, route])? {
+            Some(id) => id,
+            None => {
+                let sql = "INSERT INTO sendoff_gates (account, route) VALUES (?, ?)";
+                self.execute(sql, params![owner.id, route])?;
+                self.db.last_insert_rowid()
+            }
+        };
+        self.known.gate = Some((owner.id, route.to_owned(), id));
+        Ok(id)
     }
 
     pub(super) fn gate(&self, id: i64) -> Result<Gate> {

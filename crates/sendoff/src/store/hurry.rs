@@ -64,7 +64,7 @@ impl Txn<'_> {
             })?;
         }
         let sql = "UPDATE sendoff_accounts SET fetch_at = 0 WHERE id = ? AND fetch_at <> 0";
-        self.execute(sql, [owner.id])?;
+        self.update_account(sql, [owner.id])?;
         self.wake_for_pending(&self.owner_by_id(owner.id)?, false)
     }
 }

@@ -100,17 +100,26 @@ fn spawn(name: &str, worker: Worker, poll: Option<Duration>) -> Result<mpsc::Sen
 }
 
 impl Store {
-    /// Opens the store, and runs `first` before anything else can.
+    /// Opens the store, and tells it whose device this is.
     pub(crate) fn open(
         path: &Path,
         options: Options,
         threading: Threading,
         host: Host,
-        first: impl FnOnce(&mut Txn<'_>) -> Result<()>,
+        device: Option<&str>,
     ) -> Result<Self> {
         let host = Arc::new(host);
         let db = open::writer(path, options)?;
-        let effects = within(&db, &host, first)?.1;
+        // With nothing to record or ask for, opening does not wait for another process's write lock.
+        let rebooted = timeline::Now::read(&db, || host.clock.now())?.needs_anchor();
+        let mut effects = txn::Effects::default();
+        if rebooted || device.is_some() || host.scheduler.is_some() {
+            ((), effects) = within(&db, &host, |txn| {
+                device.into_iter().try_for_each(|device| txn.adopt(device))?;
+                txn.end_waits_if_blind()?;
+                txn.sweep()
+            })?;
+        }
         let path = db.path().map_or_else(|| path.to_owned(), PathBuf::from);
         let worker = Worker { db, host: host.clone() };
         let executor = match threading {

@@ -121,8 +121,7 @@ impl Txn<'_> {
             let sql = "INSERT OR REPLACE INTO sendoff_lanes VALUES (?, ?, ?)";
             self.execute(sql, params![row.account, lane, row.seq])?;
         }
-        let sql = "SELECT waiter FROM sendoff_edges WHERE dependency = ?";
-        let mut waiting: Vec<i64> = self.all(sql, [row.seq], |row| row.get(0))?;
+        let mut waiting = self.dependants(row.seq)?;
         waiting.extend(self.next_in_lane(row, 0)?.map(|(seq, _)| seq));
         waiting.extend(self.first_with_key(row)?.map(|(seq, _)| seq));
         for seq in waiting {
@@ -132,6 +131,16 @@ impl Txn<'_> {
             }
         }
         Ok(())
+    }
+
+    fn dependants(&mut self, seq: i64) -> Result<Vec<i64>> {
+        if self.known.has_edges.is_none() {
+            self.known.has_edges = self.value("SELECT EXISTS (SELECT 1 FROM sendoff_edges)", [])?;
+        }
+        if self.known.has_edges == Some(false) {
+            return Ok(Vec::new());
+        }
+        self.all("SELECT waiter FROM sendoff_edges WHERE dependency = ?", [seq], |row| row.get(0))
     }
 
     pub(super) fn has_dependants(&self, seq: i64) -> Result<bool> {

@@ -32,8 +32,7 @@ impl Txn<'_> {
                 [],
             )?;
             let copied = Now::stored(self.db)?.unwrap_or(self.now).stamp();
-            self.execute(
-                "UPDATE sendoff_accounts SET copied_at = ?, copied_wall = ? WHERE copied_at IS NULL",
+            self.update_account("UPDATE sendoff_accounts SET copied_at = ?, copied_wall = ? WHERE copied_at IS NULL",
                 [copied.at, copied.wall],
             )?;
             self.renew_installation()?;
@@ -48,7 +47,7 @@ impl Txn<'_> {
         if rows.is_empty() && owner.copied.is_some() {
             let sql =
                 "UPDATE sendoff_accounts SET copied_at = NULL, copied_wall = NULL WHERE id = ?";
-            self.execute(sql, [owner.id])?;
+            self.update_account(sql, [owner.id])?;
         }
         let wakes = self.effects.wakes.clone();
         let mut taken = 0;

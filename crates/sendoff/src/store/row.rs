@@ -125,12 +125,9 @@ impl Row {
 }
 
 impl Txn<'_> {
-    pub(super) fn try_row(&self, seq: i64) -> Result<Option<Row>> {
-        self.first(select_rows!("WHERE seq = ?"), [seq], Row::read)
-    }
-
     pub(super) fn row(&self, seq: i64) -> Result<Row> {
-        self.try_row(seq)?.ok_or_else(|| Error::damaged(format!("operation {seq} is missing")))
+        let row = self.first(select_rows!("WHERE seq = ?"), [seq], Row::read)?;
+        row.ok_or_else(|| Error::damaged(format!("operation {seq} is missing")))
     }
 
     pub(crate) fn find(&self, account: i64, id: &str) -> Result<Option<Row>> {

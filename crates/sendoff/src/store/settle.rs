@@ -7,6 +7,7 @@ use super::gate::Gate;
 use super::phase::Phase;
 use super::push::BIND;
 use super::row::Row;
+use super::timeline::Stamp;
 use super::txn::Txn;
 use crate::clock::millis;
 use crate::error::Result;
@@ -24,9 +25,13 @@ pub(crate) struct Settlement {
 }
 
 impl Txn<'_> {
+    /// While a claim stands, nothing but a restore's mark changes its row.
     pub(super) fn still_claimed(&self, claim: &Claim) -> Result<Option<Row>> {
-        let ours = (Phase::Sending, claim.row.account, claim.row.claim);
-        Ok(self.try_row(claim.row.seq)?.filter(|row| (row.phase, row.account, row.claim) == ours))
+        let sql = "SELECT mark_at, mark_wall FROM sendoff_operations
+            WHERE seq = ? AND account = ? AND claim = ? AND phase = 7";
+        let Row { seq, account, claim: number, .. } = claim.row;
+        let mark = self.first(sql, [seq, account, number], |row| row.try_into())?;
+        Ok(mark.map(|(at, wall)| Row { mark: Some(Stamp { at, wall }), ..claim.row.clone() }))
     }
 
     /// Answers whether it confirmed the operation, which a late result never does.

@@ -213,6 +213,6 @@ impl Txn<'_> {
     fn next_generation(&mut self, owner: &mut Owner) -> Result<()> {
         owner.generation += 1;
         let sql = "UPDATE sendoff_accounts SET generation = ?, last_run_wall = ? WHERE id = ?";
-        self.execute(sql, [owner.generation, self.now.wall, owner.id]).map(drop)
+        self.update_account(sql, [owner.generation, self.now.wall, owner.id])
     }
 }

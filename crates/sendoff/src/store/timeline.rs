@@ -80,7 +80,7 @@ impl Now {
 
     /// Stores the anchor if need be. An idle transaction writes nothing.
     pub(super) fn keep(&self, db: &Connection, has_written: bool) -> Result<()> {
-        if self.anchor == Anchor::Broken || (self.anchor == Anchor::Stale && has_written) {
+        if self.needs_anchor() || (self.anchor == Anchor::Stale && has_written) {
             let Self { at, wall, uptime, boot, leap, blind_at, .. } = self;
             db.prepare_cached("INSERT OR REPLACE INTO sendoff_clock VALUES (1, ?, ?, ?, ?, ?, ?)")?
                 .execute(params![at, wall, uptime, boot, leap, blind_at])?;
@@ -108,9 +108,14 @@ impl Now {
         wall_is_behind && self.blind_at.is_some_and(|blind_at| then.at <= blind_at)
     }
 
+    /// Whether the stored anchor is missing, or from another boot.
+    pub(super) fn needs_anchor(&self) -> bool {
+        self.anchor == Anchor::Broken
+    }
+
     /// Whether this is the first look at the time since a boot with the wall clock behind.
     pub(super) fn has_just_gone_blind(&self) -> bool {
-        self.anchor == Anchor::Broken && self.blind_at == Some(self.at)
+        self.needs_anchor() && self.blind_at == Some(self.at)
     }
 
     /// The uptime at which the timeline reaches `at`.

@@ -6,7 +6,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use rusqlite::types::FromSql;
 use rusqlite::{Connection, OptionalExtension as _, Params};
+use uuid::Uuid;
 
+use super::accounts::Owner;
 use super::phase::Phase;
 use super::timeline::Now;
 use crate::conditions::Conditions;
@@ -21,6 +23,18 @@ pub(crate) struct Txn<'a> {
     pub(crate) now: Now,
     pub(super) pending: Pending,
     pub(crate) effects: Effects,
+    pub(super) known: Known,
+}
+
+/// What the transaction has looked up, so that a group of jobs does it once.
+#[derive(Default)]
+pub(super) struct Known {
+    /// Forgotten at any write to an account.
+    pub(super) owner: Option<Owner>,
+    /// An account, a route and their gate.
+    pub(super) gate: Option<(i64, String, i64)>,
+    pub(super) has_edges: Option<bool>,
+    pub(super) last_id: Option<Uuid>,
 }
 
 /// Counts that are written once per transaction instead of once per operation.
@@ -59,7 +73,14 @@ impl<'a> Txn<'a> {
     /// Wraps a transaction that has begun.
     pub(super) fn new(db: &'a Connection, host: &'a Host) -> Result<Self> {
         let now = Now::read(db, || host.clock.now())?;
-        Ok(Self { db, host, now, pending: Pending::default(), effects: Effects::default() })
+        Ok(Self {
+            db,
+            host,
+            now,
+            pending: Pending::default(),
+            effects: Effects::default(),
+            known: Known::default(),
+        })
     }
 
     /// Writes what is pending. The caller commits, and then publishes the effects.
@@ -74,6 +95,8 @@ impl<'a> Txn<'a> {
         let before = (self.pending.clone(), self.effects.clone());
         command(self.db, "SAVEPOINT sendoff")?;
         let answer = work(self);
+        // The work may have been the app's own, or may be undone.
+        self.known = Known::default();
         // A full disk or an I/O error may have rolled the whole transaction back already.
         if self.db.is_autocommit() {
             return answer.and_then(|_| Err(super::rolled_back()));

@@ -114,10 +114,8 @@ async fn the_apps_own_endpoint_can_answer_failure_inside_a_200_and_tokens_are_sh
     })
     .await;
     phone.run_for(60).await;
-    assert_eq!(
-        (counters.lock().unwrap().clone(), phone.state().await),
-        (vec![1, 2, 3], PushState::Registered)
-    );
+    assert_eq!(*counters.lock().unwrap(), [1, 2, 3]);
+    assert_eq!(phone.state().await, PushState::Registered);
     assert_eq!(phone.reports()[0].cause, "code 500 for 1a0018…");
 }
 
