@@ -39,7 +39,10 @@ impl App {
         match way {
             Point::Retry => {
                 decide(Decision::Retry);
-                at_once(account.retry(&op.id))?;
+                match at_once(account.retry(&op.id)) {
+                    Err(error) if op.invalid && error.kind() == ErrorKind::WrongState => {}
+                    retried => retried?,
+                }
             }
             Point::RetryAll => drop(at_once(account.retry_all())?),
             Point::Resolve => self.resolve(&op)?,

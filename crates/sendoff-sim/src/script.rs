@@ -27,9 +27,11 @@ pub(crate) struct Script {
 impl Script {
     pub(crate) async fn play(sim: Sim, files: Files) -> Checked {
         Server::start(&sim, files.new_server()?)?;
-        let phones = (0..sim.one_of([1, 1, 1, 2])).map(|store| Phone::new(&sim, &files, store));
+        let phones =
+            (0..if sim.chance(15) { 2 } else { 1 }).map(|store| Phone::new(&sim, &files, store));
         let mut script = Self { phones: phones.collect::<Checked<_>>()?, sim, files };
-        for _ in 0..script.sim.draw(6..=22) {
+        // Most seeds are short, which makes them cheap and their traces easy to read.
+        for _ in 0..script.sim.draw(3..=script.sim.one_of([5, 5, 8, 12, 24])) {
             script.turn().await?;
         }
         script.heal().await?;
@@ -41,7 +43,7 @@ impl Script {
         let phone = sim.draw(0..=self.phones.len() as u64 - 1) as usize;
         let account = ACCOUNTS[usize::from(sim.chance(30))];
         let app = self.phones[phone].app()?;
-        if sim.rolls(Point::KilledMidRun, 4) {
+        if sim.rolls(Point::KilledMidRun, 6) {
             sim.light_fuse(app.process.pid, sim.draw(1..=25));
         }
         if sim.chance(60) {
@@ -77,12 +79,12 @@ impl Script {
 
     async fn disturb(&mut self, index: usize, account: &'static str) -> Checked {
         let (sim, count) = (self.sim.clone(), self.phones.len());
-        if count < 3 && sim.hits(Point::BackupRestored, 1) {
+        if count < 3 && sim.hits(Point::BackupRestored, 2) {
             let copy = self.phones[index].backup(&self.files, count)?;
             self.phones.push(copy);
         }
         let phone = &mut self.phones[index];
-        if sim.hits(Point::TokenExpired, 4) {
+        if sim.hits(Point::TokenExpired, 5) {
             sim.with(|world| world.logins.expire_all());
         }
         if sim.hits(Point::ClockJump, 4) {
@@ -101,7 +103,7 @@ impl Script {
         if sim.hits(Point::SecondProcess, 2) {
             phone.second_process(account)?;
         }
-        if sim.hits(Point::AccountSwitch, 3) {
+        if sim.hits(Point::AccountSwitch, 4) {
             // The login library has moved on before the app tells the outbox.
             lock(&phone.device).tokens.remove(account);
             sleep(sim.draw(0..=5 * SECOND)).await;
@@ -114,11 +116,11 @@ impl Script {
         if sim.rolls(Point::ClientKilled, 2) {
             phone.app()?.process.kill(Point::ClientKilled);
         }
-        if sim.hits(Point::Reboot, 2) {
+        if sim.hits(Point::Reboot, 3) {
             phone.power_off();
             sleep(sim.draw(0..=MINUTE)).await;
         }
-        if sim.hits(Point::LongOutage, 2) {
+        if sim.hits(Point::LongOutage, 4) {
             match sim.chance(70) {
                 true => phone.power_off(),
                 false => phone.set_conditions(Conditions::NONE)?,
