@@ -1,0 +1,81 @@
+// The outbox of an Android app: it joins the store, WorkManager and the device's events.
+package sendoff.android
+
+import android.app.Application
+import android.util.Log
+import androidx.work.WorkerFactory
+import kotlinx.coroutines.CoroutineExceptionHandler
+import kotlinx.coroutines.CoroutineScope
+import kotlinx.coroutines.Dispatchers
+import kotlinx.coroutines.SupervisorJob
+import kotlinx.coroutines.launch
+import sendoff.Account
+import sendoff.ErrorHook
+import sendoff.Outbox
+import sendoff.Runner
+import sendoff.Settings
+import sendoff.push.Push
+import kotlin.time.Duration
+import kotlin.time.Duration.Companion.hours
+
+/**
+ * An [Outbox] that WorkManager runs. Make one in the app's `Application`, give [workerFactory] to WorkManager, and call
+ * [start] in `onCreate`.
+ *
+ * A worker may be all that the process was started for, so the three functions must work without any screen. They get
+ * the outbox as an argument, and must not wait for [outbox].
+ *
+ * @param name The store's file, among the app's databases. It must not be one that Room opens.
+ * @param settings Without a `deviceId`, one is made and kept where no backup reaches.
+ * @param sweepEvery How often lost wake-ups are looked for. WorkManager allows no less than 15 minutes.
+ * @param prepare Sets endpoints and attaches sources, before any run of this process.
+ * @param push Sets push registration up.
+ * @param runner Makes an account's runner, once for each account.
+ */
+class AndroidOutbox(
+    application: Application,
+    name: String = "sendoff.db",
+    settings: Settings = Settings(),
+    onError: ErrorHook? = null,
+    private val sweepEvery: Duration = 1.hours,
+    prepare: suspend (Outbox) -> Unit = {},
+    push: (suspend (Outbox) -> Push)? = null,
+    runner: (Account) -> Runner,
+) {
+    private val scope = CoroutineScope(SupervisorJob() + Dispatchers.IO + CoroutineExceptionHandler { _, e -> log(e) })
+    private val device = Device(application)
+    private val queue = WorkManagerQueue(application)
+    private val background = Background(
+        scope,
+        queue,
+        device::connection,
+        open = { scheduler, conditions ->
+            val identified = settings.copy(deviceId = settings.deviceId ?: device.id())
+            Outbox.open(application.getDatabasePath(name), identified, conditions, scheduler, onError)
+        },
+        prepare = { outbox -> prepare(outbox).let { push?.invoke(outbox) } },
+        runner,
+        ::log,
+    )
+
+    /** Makes Sendoff's worker, and leaves any other to WorkManager. */
+    val workerFactory: WorkerFactory = SendoffWorkerFactory(background)
+
+    /** Sweeps now and periodically, and follows the network and the foreground from here on. It does not block. */
+    fun start() {
+        scope.launch { background.opened() }
+        scope.launch { queue.sweepEvery(sweepEvery) }
+        scope.launch { device.connectionChanges().collect { background.connectionChanged() } }
+        device.onResume { scope.launch { background.cameToForeground(device.allowsNotifications()) } }
+    }
+
+    /** The outbox, opened and prepared. If that fails, the next call tries again. Workers share it: do not close it. */
+    suspend fun outbox(): Outbox = background.opened().outbox
+
+    /** Push registration, which the constructor must have been given. */
+    suspend fun push(): Push = checkNotNull(background.opened().push) { "AndroidOutbox was made without `push`" }
+
+    private fun log(failure: Throwable) {
+        Log.w("Sendoff", "background work failed", failure)
+    }
+}

@@ -1,0 +1,85 @@
+// Turns the outbox's wake-ups into unique work. It uses nothing of Android. Its promises:
+//  - After a wake-up, a run of the account begins later than the wake-up did.
+//  - No wait stands in front of a fresh edit, and no wake-up cancels a run that is sending.
+//  - However long the device is offline, one name has at most one run waiting.
+package sendoff.android
+
+import kotlinx.coroutines.CompletableDeferred
+import kotlinx.coroutines.channels.Channel
+import sendoff.Condition
+import sendoff.Scheduler
+import sendoff.Wake
+import kotlin.time.Duration
+
+/** What a worker does. It never holds a payload. */
+internal sealed interface Task {
+    /** Runs the account, once the scheduler finds [constraints] met. */
+    data class Run(val account: String, val constraints: Set<Condition>) : Task
+
+    /** Has the outbox ask again for every run that it wants. */
+    data object Sweep : Task
+}
+
+/** WorkManager's policies of the same names. KEEP is absent: it drops a request while the old work is running. */
+internal enum class Policy { APPEND_OR_REPLACE, REPLACE }
+
+/** Where one unfinished piece of work stands. */
+internal enum class Standing { WAITING, RUNNING, BACKING_OFF }
+
+/** What Sendoff needs of WorkManager. */
+internal interface WorkQueue {
+    suspend fun standings(name: String): List<Standing>
+
+    /** Returns once the work is on disk. */
+    suspend fun enqueue(name: String, policy: Policy, task: Task, delay: Duration = Duration.ZERO)
+}
+
+/** The device's default network. It is [validated] if the system has found the internet behind it. */
+internal data class Connection(val conditions: Set<Condition>, val validated: Boolean)
+
+internal class Scheduling(private val queue: WorkQueue, private val connection: () -> Connection) : Scheduler {
+    private val steps = Channel<suspend () -> Unit>(Channel.UNLIMITED)
+
+    override fun ask(wake: Wake) {
+        steps.trySend { if (wake.delay.isPositive()) later(wake) else now(wake) }
+    }
+
+    /** Waits until every wake-up so far is on disk, after which the process may be killed. */
+    suspend fun flush() {
+        val reached = CompletableDeferred<Unit>()
+        steps.send { reached.complete(Unit) }
+        reached.await()
+    }
+
+    /** Passes the wake-ups on, in order. One that fails is dropped, and the next sweep repeats it. */
+    suspend fun serve(onFailure: (Throwable) -> Unit) {
+        for (step in steps) runCatching { step() }.onFailure(onFailure)
+    }
+
+    private suspend fun now(wake: Wake) {
+        val task = Task.Run(wake.account, constraints(wake.needs))
+        val name = name("run", task.constraints, wake.account)
+        val standings = queue.standings(name)
+        when {
+            // The store has just asked for a run, so whatever that backoff waits for is over.
+            Standing.BACKING_OFF in standings -> queue.enqueue(name, Policy.REPLACE, task)
+
+            Standing.WAITING !in standings -> queue.enqueue(name, Policy.APPEND_OR_REPLACE, task)
+        }
+    }
+
+    /** A timer sends nothing itself, so replacing one that has just begun cuts no request short. */
+    private suspend fun later(wake: Wake) =
+        queue.enqueue(name("timer", wake.needs, wake.account), Policy.REPLACE, Task.Sweep, wake.delay)
+
+    /** WorkManager counts only a validated network. On any other, such as a LAN, the run itself checks the network. */
+    private fun constraints(needs: Set<Condition>): Set<Condition> {
+        val (conditions, validated) = connection()
+        return if (!validated && conditions.containsAll(needs intersect OF_NETWORK)) needs - OF_NETWORK else needs
+    }
+
+    private fun name(what: String, conditions: Set<Condition>, account: String) =
+        "sendoff/$what/${conditions.sorted().joinToString(",")}/$account"
+}
+
+internal val OF_NETWORK = setOf(Condition.NETWORK, Condition.UNMETERED, Condition.NOT_ROAMING)

@@ -1,0 +1,188 @@
+// AndroidOutbox on the real WorkManager and the real framework classes, under Robolectric. No system runs jobs here, so
+// the work is started by WorkManager's own in-process scheduler.
+package sendoff.android
+
+import android.app.Activity
+import android.net.ConnectivityManager
+import android.net.NetworkCapabilities
+import android.os.Handler
+import android.os.Looper
+import androidx.work.BackoffPolicy
+import androidx.work.Configuration
+import androidx.work.NetworkType
+import androidx.work.WorkInfo
+import androidx.work.impl.TestWorkManagerImpl
+import androidx.work.impl.WorkManagerImpl
+import androidx.work.impl.utils.taskexecutor.WorkManagerTaskExecutor
+import kotlinx.coroutines.android.asCoroutineDispatcher
+import kotlinx.coroutines.delay
+import kotlinx.coroutines.flow.first
+import kotlinx.coroutines.launch
+import kotlinx.coroutines.withContext
+import org.junit.runner.RunWith
+import org.robolectric.Robolectric
+import org.robolectric.RobolectricTestRunner
+import org.robolectric.RuntimeEnvironment
+import org.robolectric.annotation.Config
+import org.robolectric.annotation.LooperMode
+import org.robolectric.shadow.api.Shadow
+import org.robolectric.shadows.ShadowConnectivityManager
+import org.robolectric.shadows.ShadowNetworkCapabilities
+import org.robolectric.shadows.ShadowSystemClock
+import sendoff.Condition
+import sendoff.Operation
+import sendoff.Outcome
+import sendoff.QUICKLY
+import sendoff.World
+import sendoff.inWorld
+import sendoff.logins
+import sendoff.note
+import sendoff.push.Provider
+import sendoff.push.PushState
+import sendoff.push.Registry
+import sendoff.push.push
+import sendoff.use
+import kotlin.test.Test
+import kotlin.test.assertEquals
+import kotlin.test.assertTrue
+import kotlin.time.Duration.Companion.hours
+
+@RunWith(RobolectricTestRunner::class)
+@Config(sdk = [35], manifest = Config.NONE)
+@LooperMode(LooperMode.Mode.INSTRUMENTATION_TEST)
+class WorkManagerTest {
+    private val application = RuntimeEnvironment.getApplication()
+    private lateinit var manager: WorkManagerImpl
+
+    private fun connect(validated: Boolean, unmetered: Boolean = false) {
+        val connectivity = checkNotNull(application.getSystemService(ConnectivityManager::class.java))
+        val network = checkNotNull(connectivity.activeNetwork)
+        val capabilities = ShadowNetworkCapabilities.newInstance()
+        Shadow.extract<ShadowNetworkCapabilities>(capabilities).apply {
+            addCapability(NetworkCapabilities.NET_CAPABILITY_INTERNET)
+            if (validated) addCapability(NetworkCapabilities.NET_CAPABILITY_VALIDATED)
+            if (unmetered) addCapability(NetworkCapabilities.NET_CAPABILITY_NOT_METERED)
+        }
+        Shadow.extract<ShadowConnectivityManager>(connectivity).apply {
+            setNetworkCapabilities(network, capabilities)
+            networkCallbacks.toList().forEach { it.onCapabilitiesChanged(network, capabilities) }
+        }
+    }
+
+    private fun World.started(validated: Boolean = true): AndroidOutbox {
+        connect(validated)
+        val flaky = sendoff.Handler { if (it.number < 3) Outcome.Retry("busy") else Outcome.Rejected("no") }
+        val app = AndroidOutbox(
+            application,
+            prepare = { it.sendingTo(server) },
+            push = { it.push(listOf(Provider("fcm") { "token" }), Registry(server), logins) },
+            runner = { it.runner(logins, handlers = mapOf("rpc" to flaky), retry = QUICKLY) },
+        )
+        val configuration = Configuration.Builder().setWorkerFactory(app.workerFactory).build()
+        manager = TestWorkManagerImpl(application, configuration, WorkManagerTaskExecutor(configuration.taskExecutor))
+        WorkManagerImpl.setDelegate(manager)
+        atEnd { runCatching { app.outbox().close() } }
+        return app.apply { start() }
+    }
+
+    private suspend fun workNamed(name: String, wanted: (WorkInfo) -> Boolean = { true }) =
+        manager.getWorkInfosForUniqueWorkFlow(name).first { it.any(wanted) }.first(wanted)
+
+    @Test
+    fun `an enqueue is delivered by a worker whose input is only the account and its constraints`() = inWorld {
+        val alice = started().outbox().account("alice")
+        alice.ended(alice.enqueue(note("milk")))
+        assertEquals(listOf("milk"), inbox())
+
+        val work = workNamed("sendoff/run/NETWORK/alice") { it.state == WorkInfo.State.SUCCEEDED }
+        val stored = checkNotNull(manager.workDatabase.workSpecDao().getWorkSpec("${work.id}"))
+        assertEquals(mapOf<String, Any?>("account" to "alice", "NETWORK" to true), stored.input.keyValueMap)
+        assertEquals(NetworkType.CONNECTED, work.constraints.requiredNetworkType)
+        assertEquals(BackoffPolicy.EXPONENTIAL to 30_000L, stored.backoffPolicy to stored.backoffDelayDuration)
+        assertEquals(1.hours.inWholeMilliseconds, workNamed("sendoff/sweep").periodicityInfo?.repeatIntervalMillis)
+    }
+
+    @Test
+    fun `a delay becomes a timer, and each condition a constraint`() = inWorld {
+        val alice = started().outbox().account("alice")
+        alice.enqueue(note("later") { delay = 2.hours })
+        assertTrue(workNamed("sendoff/timer/NETWORK/alice").initialDelayMillis > 1.hours.inWholeMilliseconds)
+
+        val all = Condition.entries - Condition.UNRECOGNIZED
+        alice.enqueue(note("video") { needs = all.toSet() })
+        with(workNamed("sendoff/run/${all.joinToString(",")}/alice").constraints) {
+            assertEquals(NetworkType.UNMETERED, requiredNetworkType)
+            assertTrue(requiresCharging() && requiresDeviceIdle() && requiresBatteryNotLow() && requiresStorageNotLow())
+        }
+    }
+
+    @Test
+    fun `timers bring later attempts, and no outcome fails a worker`() = inWorld {
+        val alice = started().outbox().account("alice")
+        alice.enqueue(Operation.kind("rpc"))
+        val clock = launch {
+            // Robolectric's loopers wait on a clock that only the test moves.
+            while (true) delay(20).also { ShadowSystemClock.advanceBy(java.time.Duration.ofMillis(20)) }
+        }
+        alice.watchStatus().first { it.held == 1L }
+        clock.cancel()
+
+        val runs = manager.getWorkInfosForUniqueWorkFlow("sendoff/run/NETWORK/alice").first { all ->
+            all.all { it.state.isFinished }
+        }
+        assertEquals(setOf(WorkInfo.State.SUCCEEDED), runs.map { it.state }.toSet())
+        assertEquals(3, alice.list().single().attempts)
+    }
+
+    @Test
+    fun `a network without validated internet is enough`() = inWorld {
+        val alice = started(validated = false).outbox().account("alice")
+        alice.ended(alice.enqueue(note("on the LAN")))
+        assertEquals(listOf("on the LAN"), inbox())
+    }
+
+    @Test
+    fun `a change of network reaches the outbox`() = inWorld {
+        val outbox = started().outbox()
+        val alice = outbox.account("alice")
+        alice.enqueue(note("video") { needs = setOf(Condition.UNMETERED) })
+        assertEquals(setOf(Condition.UNMETERED), alice.list().single().unmet)
+
+        // The callback is registered in the background, so the change is repeated until it is heard.
+        while (Condition.UNMETERED !in outbox.conditions()) connect(validated = false, unmetered = true)
+        alice.watchStatus().first { it.delivered == 1L }
+    }
+
+    @Test
+    fun `a store that cannot be opened makes the worker retry`() = inWorld {
+        application.getDatabasePath("sendoff.db").mkdirs()
+        started()
+        WorkManagerQueue(application).enqueue("run", Policy.APPEND_OR_REPLACE, Task.Run("alice", emptySet()))
+        workNamed("run") { it.state == WorkInfo.State.ENQUEUED && it.runAttemptCount == 1 }
+        assertEquals(listOf(Standing.BACKING_OFF), WorkManagerQueue(application).standings("run"))
+    }
+
+    @Test
+    fun `an activity's resume reports the permission, which registers for push`() = inWorld {
+        val push = started().push()
+        push.signIn("alice")
+        assertEquals(PushState.WaitingForPermission, push.status().overall)
+
+        withContext(Handler(Looper.getMainLooper()).asCoroutineDispatcher()) {
+            Robolectric.buildActivity(Activity::class.java).setup()
+        }
+        push.watchStatus().first { it.overall == PushState.Registered }
+        assertEquals(listOf("token"), channels())
+    }
+
+    @Test
+    fun `a store that is restored without the device's identity may have been applied`() = inWorld {
+        val first = started().outbox()
+        first.account("alice").enqueue(note("video") { needs = setOf(Condition.UNMETERED) })
+        first.close()
+        assertEquals(false, started().outbox().use { it.list().single().maybeApplied })
+
+        application.noBackupFilesDir.listFiles().orEmpty().forEach { it.delete() }
+        assertEquals(true, started().outbox().list().single().maybeApplied)
+    }
+}

@@ -1,0 +1,167 @@
+// An operation as the app describes it. The library checks it when it is enqueued.
+package sendoff
+
+import kotlinx.serialization.json.JsonElement
+import kotlin.time.Duration
+
+/**
+ * A write to deliver: an HTTP request, or bytes for one of the app's own handlers.
+ *
+ * ```
+ * Operation.post("https://api.example.com/notes") {
+ *     json("""{"text": "Buy milk"}""")
+ *     subject = "note/7"
+ *     version = 3
+ *     dedupeWindow = 30.days
+ * }
+ * ```
+ */
+class Operation private constructor(private val line: String) {
+    /** The operation as JSON, which is what a [SourceRow] holds. */
+    fun toJson(): String = line
+
+    /** The parts of an operation. What is left `null` has the default of its endpoint, or of the library. */
+    class Builder internal constructor() {
+        private val headers = linkedMapOf<String, String>()
+        private val after = mutableListOf<String>()
+        private val bindings = mutableListOf<JsonElement>()
+        private var payload: Pair<String, Any?> = "data" to null
+        private var unique: Pair<String, IfQueued>? = null
+
+        /** The idempotency key. The default is a UUIDv7. The same id and content again changes nothing. */
+        var id: String? = null
+
+        /** The [name of a server][Outbox.setEndpoint]. The URL is then a path. */
+        var endpoint: String? = null
+
+        /** What the write is about, in the app's words (`note/7`), to query and watch by. */
+        var subject: String? = null
+
+        /** The subject's version that this write carries. The receipt returns it. */
+        var version: Long? = null
+
+        /** Operations of one lane go one at a time, in enqueue order. */
+        var lane: String? = null
+
+        /** The device conditions to wait for. The default is [Condition.NETWORK]. */
+        var needs: Set<Condition>? = null
+
+        /** Among operations that are ready, a higher priority goes first. The default is 0. */
+        var priority: Int? = null
+
+        /** The wait before the first attempt. */
+        var delay: Duration? = null
+
+        /**
+         * How long the server remembers idempotency keys. Without a window, a `POST` or `PATCH` that may have been
+         * applied is never repeated: it is held as [Reason.OUTCOME_UNKNOWN].
+         */
+        var dedupeWindow: Duration? = null
+
+        /** Declares that applying it twice is the same as once. */
+        var idempotent: Boolean = false
+
+        /** What a 2xx reply must show. */
+        var confirm: Confirm? = null
+
+        /** Sends the key without quotes, as Stripe expects. */
+        var bareKey: Boolean = false
+
+        /** Its own backoff and budgets. */
+        var retry: RetryPolicy? = null
+
+        /** Limits the attempts, whichever policy gives the backoff. */
+        var maxAttempts: Int? = null
+
+        /** A JSON body, from the app's own serializer. It also sets `Content-Type`. */
+        fun json(text: String) {
+            payload = "json" to verbatim(text)
+        }
+
+        /** A body of text, sent as UTF-8. */
+        fun body(text: String) {
+            payload = "data" to text
+        }
+
+        /** A body of bytes. */
+        fun body(bytes: ByteArray) {
+            payload = "data_base64" to bytes
+        }
+
+        /** Adds a header. Headers are stored, so `Authorization` and `Cookie` are refused: see [Credentials]. */
+        fun header(name: String, value: String) {
+            headers.merge(name.lowercase(), value) { first, second -> "$first, $second" }
+        }
+
+        /** Folds this operation with a queued, unsent one of the same [key]. */
+        fun unique(key: String, ifQueued: IfQueued) {
+            unique = key to ifQueued
+        }
+
+        /** Waits until these existing operations of the account are delivered. */
+        fun after(vararg ids: String) {
+            after += ids
+        }
+
+        /** Places a value from an earlier reply in this operation, once, before its first attempt. */
+        fun bind(binding: Binding) {
+            bindings += binding.json
+        }
+
+        internal fun line(vararg target: Pair<String, String>) = fields(
+            *target, payload, "id" to id, "endpoint" to endpoint, "headers" to headers.ifEmpty { null },
+            "subject" to subject, "version" to version, "lane" to lane, "unique" to unique?.first,
+            "if_queued" to unique?.second, "after" to after.ifEmpty { null }, "bindings" to bindings.ifEmpty { null },
+            "needs" to needs, "priority" to priority, "delay" to delay, "dedupe_window" to dedupeWindow,
+            "idempotent" to idempotent.takeIf { it }, "confirm" to confirm, "bare_key" to bareKey.takeIf { it },
+            "retry" to retry?.json, "max_attempts" to maxAttempts,
+        ).toString()
+    }
+
+    /** The ways to make an operation. */
+    companion object {
+        /** An HTTP request. [url] is absolute, or a path if an [endpoint][Builder.endpoint] is named. */
+        fun request(method: String, url: String, build: Builder.() -> Unit = {}): Operation =
+            Operation(Builder().apply(build).line("method" to method, "url" to url))
+
+        /** A `POST`. */
+        fun post(url: String, build: Builder.() -> Unit = {}): Operation = request("POST", url, build)
+
+        /** A `PUT`. */
+        fun put(url: String, build: Builder.() -> Unit = {}): Operation = request("PUT", url, build)
+
+        /** A `PATCH`. */
+        fun patch(url: String, build: Builder.() -> Unit = {}): Operation = request("PATCH", url, build)
+
+        /** A `DELETE`. */
+        fun delete(url: String, build: Builder.() -> Unit = {}): Operation = request("DELETE", url, build)
+
+        /** Work for the [Handler] of this kind. Without one, it waits. */
+        fun kind(kind: String, build: Builder.() -> Unit = {}): Operation =
+            Operation(Builder().apply(build).line("kind" to kind))
+
+        /** One line of the import format, as [toJson] writes it. */
+        fun fromJson(line: String): Operation = Operation(line)
+    }
+}
+
+/** What to do when a queued, unsent operation has the same unique key. */
+enum class IfQueued {
+    /** Keep the old one, and answer its id. */
+    KEEP,
+
+    /** Supersede the old one. */
+    REPLACE,
+
+    /** Keep both; the new one goes after the old. */
+    APPEND,
+}
+
+/** What a 2xx reply must show to count as a delivery. */
+enum class Confirm {
+    /** The status is enough. This is the default. */
+    STATUS,
+
+    /** The reply must echo `Idempotency-Key`, which a captive portal's page does not. */
+    ECHO,
+}

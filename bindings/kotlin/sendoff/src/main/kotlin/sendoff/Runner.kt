@@ -1,0 +1,68 @@
+// A runner: one account's way of sending. It holds the app's functions; the work is the library's.
+package sendoff
+
+import kotlinx.coroutines.sync.Mutex
+import kotlinx.coroutines.sync.withLock
+import kotlinx.serialization.json.JsonObject
+import kotlin.time.Duration
+
+/** When a [run][Runner.run] ends. */
+enum class Until {
+    /** Nothing can be sent right now. This suits a scheduler's short runs. */
+    IDLE,
+
+    /** Nothing can make progress by itself. It waits out backoffs, but not a login or a held operation. */
+    DRAINED,
+
+    /** It is cancelled, or the outbox is closed. With nothing to do it sleeps. */
+    STOPPED,
+}
+
+/** Sends one account's operations. Runs may overlap. Keep it between runs, as it caches the credentials. */
+class Runner internal constructor(
+    private val bridge: Bridge,
+    private val settings: JsonObject,
+    private val functions: Answerer,
+) {
+    private val number = bridge.newNumber()
+    private val registering = Mutex()
+    private var registered = false
+
+    /**
+     * Sends until [until] holds, or for at most [within]. Whatever operations meet, the run succeeds: an exception
+     * means that the settings are invalid or that the store cannot be used.
+     *
+     * Cancelling it gives running attempts their grace and releases their leases before the caller resumes.
+     */
+    suspend fun run(until: Until, within: Duration? = null): RunReport {
+        val args = fields(register(), "until" to until, "within" to within)
+        return bridge.call("run", args, awaitsStop = true).decode()
+    }
+
+    /** Asks the server what became of a held operation, and marks it delivered if the server has it. */
+    suspend fun lookUp(id: String): Boolean = bridge.get("look_up", register(), "id" to id)
+
+    private suspend fun register() = registering.withLock {
+        if (!registered) {
+            bridge.answerers[number] = functions
+            bridge.call("runner", JsonObject(settings + fields("runner" to number)), awaitsStop = true)
+            registered = true
+        }
+        "runner" to number
+    }
+}
+
+internal class Functions(
+    private val credentials: CredentialsProvider?,
+    private val carrier: Carrier?,
+    private val handlers: Map<String, Handler> = emptyMap(),
+    private val classifier: Classifier? = null,
+) : Answerer {
+    override suspend fun answer(question: String, args: JsonObject) = when (question) {
+        "credentials" -> credentials?.fetch(args.decode())?.json()
+        "send" -> (carrier as Transport).send(args.field("request")).json()
+        "handle" -> handlers.getValue(args.field("kind")).handle(args.field("attempt")).json()
+        "classify" -> classifier?.classify(args.field("attempt"), args.field("reply"))?.json()
+        else -> throw UnsupportedOperationException(question)
+    }
+}

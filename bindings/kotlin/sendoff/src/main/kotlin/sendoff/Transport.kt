@@ -1,0 +1,103 @@
+// Requests, replies, and what carries them. A transport only moves bytes: it never retries or follows a redirect.
+package sendoff
+
+import kotlinx.serialization.SerialName
+import kotlinx.serialization.Serializable
+import java.util.Base64
+import java.util.Objects
+import kotlin.time.Duration
+
+/** What carries HTTP requests: the built-in [Http], or the app's own [Transport]. */
+sealed interface Carrier
+
+/**
+ * The library's own HTTP and TLS. It trusts Mozilla's roots, and knows nothing of Android's proxy or network security
+ * configuration: for those, use [OkHttpTransport].
+ *
+ * @param caPem Private certificate authorities to trust as well.
+ */
+class Http(internal val caPem: String? = null) : Carrier
+
+/** The app's own HTTP stack. */
+fun interface Transport : Carrier {
+    /** Sends the request once, and is cancelled at its deadline. Throwing counts as [TransportResult.Interrupted]. */
+    suspend fun send(request: Request): TransportResult
+}
+
+/**
+ * A request that is ready to leave, credentials included.
+ *
+ * @property headers With names in lower case.
+ * @property timeout For the whole attempt. Give up connecting sooner, so that [TransportResult.NotSent] can be said.
+ * @property replyLimit How many bytes of the reply's body are of use. Keep one more to show that it was longer.
+ */
+@Serializable
+class Request internal constructor(
+    val method: String,
+    val url: String,
+    val headers: Map<String, String>,
+    @SerialName("timeout_ms") @Serializable(Millis::class) val timeout: Duration,
+    val replyLimit: Int,
+    @SerialName("body") private val utf8: String?,
+    private val bodyBase64: String?,
+) {
+    /** The bytes to send. */
+    val body: ByteArray by lazy { bytes(utf8, bodyBase64) }
+}
+
+/** A [Reply], or why there is none. A cause is stored and shown, so leave secrets out of it. */
+sealed interface TransportResult {
+    /** No byte of the request left the device: DNS, connecting or the TLS handshake failed. */
+    data class NotSent(val cause: String) : TransportResult
+
+    /** Any other failure. When in doubt, choose this one. */
+    data class Interrupted(val cause: String) : TransportResult
+}
+
+/**
+ * What a server, or a handler, answered.
+ *
+ * @property isTruncated Whether the body was longer than what is kept.
+ */
+@Serializable
+class Reply private constructor(
+    val status: Int,
+    val headers: Map<String, String>,
+    @SerialName("truncated") val isTruncated: Boolean,
+    @SerialName("body") private val utf8: String?,
+    private val bodyBase64: String?,
+) : TransportResult {
+    /** A reply of the app's own making. */
+    constructor(status: Int, headers: Map<String, String> = emptyMap(), body: ByteArray = ByteArray(0)) :
+        this(status, headers, false, null, Base64.getEncoder().encodeToString(body))
+
+    /** The body. */
+    val body: ByteArray by lazy { bytes(utf8, bodyBase64) }
+
+    /** The body, read as UTF-8. */
+    val text: String get() = utf8 ?: body.decodeToString()
+
+    /** One header, by its name in any case. */
+    fun header(name: String): String? = headers.entries.find { it.key.equals(name, ignoreCase = true) }?.value
+
+    override fun equals(other: Any?) =
+        other is Reply && status == other.status && headers == other.headers && body.contentEquals(other.body)
+
+    override fun hashCode() = Objects.hash(status, headers, body.contentHashCode())
+
+    override fun toString() = "Reply($status)"
+
+    internal fun json() = fields("status" to status, "headers" to headers, "body" to utf8, "body_base64" to bodyBase64)
+}
+
+internal fun TransportResult.json() = when (this) {
+    is Reply -> fields("reply" to json())
+    is TransportResult.NotSent -> fields("not_sent" to cause)
+    is TransportResult.Interrupted -> fields("interrupted" to cause)
+}
+
+internal fun Carrier?.args(): Array<Pair<String, Any?>> = when (this) {
+    is Http -> arrayOf("transport" to "built-in", "ca_pem" to caPem)
+    is Transport -> arrayOf("transport" to "host")
+    null -> arrayOf("transport" to "none")
+}

@@ -1,0 +1,108 @@
+// Push registration that repairs itself. The app reports events; the outbox's own store and engine do the rest.
+package sendoff.push
+
+import kotlinx.coroutines.flow.Flow
+import kotlinx.serialization.json.JsonObject
+import sendoff.Answerer
+import sendoff.Bridge
+import sendoff.CredentialsProvider
+import sendoff.Functions
+import sendoff.Outbox
+import sendoff.RunReport
+import sendoff.Until
+import sendoff.args
+import sendoff.decode
+import sendoff.field
+import sendoff.fields
+import sendoff.json
+import kotlin.time.Duration
+
+/** An event after which registering is worth a try. Any number at once cause one attempt. */
+enum class Trigger {
+    /** The app started, or came to the foreground. */
+    FOREGROUND,
+
+    /** One of the app's own API calls failed. */
+    API_FAILED,
+
+    /** The network is back. [Outbox.networkIsBack] reports this too. */
+    NETWORK_BACK,
+
+    /** A provider says that its token has changed. */
+    TOKEN_CHANGED,
+}
+
+/** Keeps this installation's push tokens registered. Nothing is uploaded without permission and an account. */
+class Push internal constructor(private val bridge: Bridge, number: Long) {
+    private val me = "runner" to number
+
+    /** Reports whether the user allows notifications. Withdrawing leaves what the server has. */
+    suspend fun setPermission(granted: Boolean) = bridge.tell("push_set_permission", me, "granted" to granted)
+
+    /** Registers for [account] from now on. If another account was signed in, it is signed out. */
+    suspend fun signIn(account: String) = bridge.tell("push_sign_in", me, "account" to account)
+
+    /** Cancels attempts and queues the unbind, which needs no login. [sendoff.Account.signOut] does this too. */
+    suspend fun signOut() = bridge.tell("push_sign_out", me)
+
+    /** Tries at once, within the rate limit. A registered provider's token is uploaded only if it has changed. */
+    suspend fun trigger(trigger: Trigger) = bridge.tell("push_trigger", me, "trigger" to trigger)
+
+    /** Makes the attempts, as [sendoff.Runner.run] does. A registration is never [drained][Until.DRAINED]. */
+    suspend fun run(until: Until, within: Duration? = null): RunReport =
+        bridge.call("push_run", fields(me, "until" to until, "within" to within), awaitsStop = true).decode()
+
+    /** Where registration stands. */
+    suspend fun status(): PushStatus = bridge.get("push_status", me)
+
+    /** [status], and each change to it. A slow collector gets the latest value. */
+    fun watchStatus(): Flow<PushStatus> = bridge.watch("push_watch_status", me)
+
+    /** Each provider's figures on this device. */
+    suspend fun figures(): Map<String, Figures> = bridge.get("push_figures", me)
+
+    /** The installation's id, as the server knows it. */
+    suspend fun installation(): String = bridge.get("push_installation", me)
+
+    /** The name that push registration runs under. */
+    companion object {
+        /** A [sendoff.Wake] for this account asks for [Push.run]. */
+        const val ACCOUNT: String = "sendoff:push"
+    }
+}
+
+/**
+ * Sets push registration up. Call it once at each start; a series of attempts that was half done goes on.
+ *
+ * @param credentials Where the signed-in account's credentials come from. They are fetched for each bind.
+ */
+suspend fun Outbox.push(
+    providers: List<Provider>,
+    destination: Destination,
+    credentials: CredentialsProvider? = null,
+    schedule: Schedule = Schedule(),
+): Push {
+    val tokens = providers.associate { it.name to it.tokens }
+    val others = Functions(credentials, (destination as? Registry)?.transport)
+    val number = bridge.newNumber()
+    bridge.answerers[number] = Answerer { question: String, args: JsonObject ->
+        when (question) {
+            "token" -> tokens.getValue(args.field("provider")).readToken()
+            "upload" -> (destination as Uploader).upload(args.field("upload")).json()
+            else -> others.answer(question, args)
+        }
+    }
+    val target = when (destination) {
+        is Registry -> arrayOf("registry" to destination.baseUrl, *destination.transport.args())
+        is Uploader -> arrayOf("upload" to true)
+    }
+    bridge.tell(
+        "push",
+        "runner" to number,
+        "providers" to providers.map { fields("name" to it.name, "priority" to it.priority) },
+        "credentials" to (credentials != null),
+        "schedule" to schedule.json,
+        *target,
+    )
+    return Push(bridge, number)
+}
