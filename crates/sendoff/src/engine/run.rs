@@ -22,7 +22,7 @@ use crate::outcome::Outcome;
 use crate::report::ErrorReport;
 use crate::runner::Runner;
 use crate::state::OutcomeKind;
-use crate::store::{Close, LoginEvent, Plan, SOURCE_RETRY, Settlement, Step, Stepped};
+use crate::store::{Close, LoginEvent, Parked, Plan, SOURCE_RETRY, Settlement, Step, Stepped};
 use crate::until::{RunReport, Until};
 
 /// How many steps in a row may fail before a run that is meant to end gives up.
@@ -64,6 +64,7 @@ pub(crate) fn run(runner: &Runner, until: Until) -> impl Future<Output = Result<
             source: SourceState::Unread,
             flights: Flights::default(),
             sent: None,
+            parked: None,
             stepping: None,
             fetching: None,
             collecting: None,
@@ -113,6 +114,8 @@ struct Run<'a> {
     source: SourceState,
     flights: Flights<'a>,
     sent: Option<Sent>,
+    /// Set while the step that is out waits for a change.
+    parked: Option<Parked>,
     stepping: Slot<'a, Result<Stepped>>,
     fetching: Slot<'a, (i64, LoginEvent)>,
     collecting: Slot<'a, bool>,
@@ -168,17 +171,34 @@ impl Run<'_> {
             self.collecting = Some(Box::pin(collect(&self.runner.account, attached)));
         }
         let changes = *self.changes.borrow();
-        let resting = self.failures > 0 && self.timer.is_some();
-        if self.stepping.is_none() && (self.due || changes != self.seen) && !resting {
+        let wanted = self.due || changes != self.seen;
+        if wanted && self.parked.take().is_some_and(|parked| parked.withdraw()) {
+            self.stepping = None;
+        }
+        let (store, resting) =
+            (self.runner.account.store(), self.failures > 0 && self.timer.is_some());
+        if self.stepping.is_some() || resting {
+            return;
+        }
+        if wanted {
             (self.due, self.seen, self.timer) = (false, changes, None);
-            self.step(source.is_some());
+            let step = self.step(source.is_some());
+            self.stepping = Some(Box::pin(store.write_checked(|txn| txn.step(step))));
+        } else if self.close == Close::No && self.is_quiet() {
+            let step = self.step(source.is_some());
+            let (parked, stepped) = store.park(|txn| txn.step(step));
+            self.parked = Some(parked);
+            self.stepping = Some(Box::pin(stepped));
         }
     }
 
-    fn step(&mut self, has_source: bool) {
+    fn is_quiet(&self) -> bool {
+        self.flights.is_empty() && self.fetching.is_none() && self.collecting.is_none()
+    }
+
+    fn step(&mut self, has_source: bool) -> Step {
         // What the source holds may replace what is queued, so it is collected first.
         let awaits_source = has_source && self.source == SourceState::Unread;
-        let quiet = self.flights.is_empty() && self.fetching.is_none() && self.collecting.is_none();
         let sent = Sent {
             settled: Arc::new(take(&mut self.settled)),
             login_events: take(&mut self.login_events),
@@ -194,7 +214,7 @@ impl Run<'_> {
             login_events: sent.login_events.clone(),
             slots: if self.stopping || awaits_source { 0 } else { free },
             credentials: self.runner.credentials.is_some().then_some(session),
-            close: match (quiet, self.stopping) {
+            close: match (self.is_quiet(), self.stopping) {
                 (true, true) => Close::Now,
                 (true, false) if !awaits_source => self.close,
                 _ => Close::No,
@@ -203,12 +223,12 @@ impl Run<'_> {
             marked: self.marked.clone(),
         };
         self.sent = Some(sent);
-        self.stepping =
-            Some(Box::pin(self.runner.account.store().write_checked(|txn| txn.step(step))));
+        step
     }
 
     /// Answers whether the step ended the run.
     fn stepped(&mut self, stepped: Result<Stepped>) -> Result<bool> {
+        self.parked = None;
         let Some(sent) = self.sent.take() else { return Ok(false) };
         let stepped = match stepped {
             Ok(stepped) => stepped,
@@ -263,7 +283,7 @@ impl Run<'_> {
     fn step_failed(&mut self, sent: Sent, error: Error) -> Result<()> {
         self.settled.splice(..0, sent.settled.iter().cloned());
         self.login_events.splice(..0, sent.login_events);
-        self.failures = self.failures.saturating_add(1);
+        (self.failures, self.due) = (self.failures.saturating_add(1), true);
         if self.failures == 1 && error.kind() != ErrorKind::Closed {
             self.host.report(ErrorReport::new(
                 "store-failed",

@@ -13,6 +13,7 @@ mod hurry;
 mod open;
 mod order;
 mod outlook;
+mod parked;
 mod payload;
 mod phase;
 mod prune;
@@ -41,13 +42,15 @@ use tokio::sync::oneshot;
 pub(crate) use self::accounts::{Login, LoginEvent};
 pub(crate) use self::claim::{Claim, Plan};
 pub(crate) use self::open::Options;
+use self::parked::Lot;
+pub(crate) use self::parked::Parked;
 pub(crate) use self::phase::Phase;
 pub(crate) use self::push::{BIND, UNBIND};
 pub(crate) use self::settle::Settlement;
 pub(crate) use self::step::{Close, SOURCE_RETRY, Step, Stepped};
 pub(crate) use self::txn::Txn;
 use self::txn::command;
-use self::worker::{Call, Message, Mode, Worker};
+use self::worker::{Message, Mode, Worker};
 use crate::error::{Error, ErrorKind, Result};
 use crate::guard::lock;
 use crate::host::Host;
@@ -59,6 +62,7 @@ pub(crate) struct Store {
     options: Options,
     threading: Threading,
     executor: Mutex<Executor>,
+    lot: Lot,
     /// The app has written through its own connection while no one was watching.
     app_wrote: AtomicBool,
     /// A job that will signal once the app's transaction has ended is waiting its turn.
@@ -121,7 +125,8 @@ impl Store {
             })?;
         }
         let path = db.path().map_or_else(|| path.to_owned(), PathBuf::from);
-        let worker = Worker { db, host: host.clone() };
+        let lot = Lot::default();
+        let worker = Worker { db, host: host.clone(), lot: lot.clone() };
         let executor = match threading {
             Threading::Threads { poll } => {
                 Executor::Threads { writer: spawn("sendoff-writer", worker, poll)?, reader: None }
@@ -135,6 +140,7 @@ impl Store {
             options,
             threading,
             executor: Mutex::new(executor),
+            lot,
             app_wrote: AtomicBool::new(false),
             watching_app: Arc::default(),
         })
@@ -175,13 +181,26 @@ impl Store {
         T: Send + 'static,
         F: FnOnce(&mut Txn<'_>) -> Result<T> + Send + 'static,
     {
-        let (caller, answer) = oneshot::channel();
-        let job = Box::new(Call { mode, work: Some(work), result: None, caller });
+        let (job, answer) = worker::call(mode, work);
         let sent = self.dispatch(mode, job);
         async move {
             sent?;
-            answer.await.map_err(|_| Error::closed())?
+            answer.await
         }
+    }
+
+    /// Runs `work`, as [`Self::write_checked`] would, at the end of the next group that changes
+    /// something.
+    pub(crate) fn park<T, F>(
+        &self,
+        work: F,
+    ) -> (Parked, impl Future<Output = Result<T>> + use<T, F>)
+    where
+        T: Send + 'static,
+        F: FnOnce(&mut Txn<'_>) -> Result<T> + Send + 'static,
+    {
+        let (job, answer) = worker::call(Mode::Checked, work);
+        (self.lot.park(job), answer)
     }
 
     fn dispatch(&self, mode: Mode, job: Box<dyn worker::Job>) -> Result<()> {
@@ -193,7 +212,7 @@ impl Store {
                 let db = open::reader(&self.path, self.options)?;
                 reader.insert(spawn(
                     "sendoff-reader",
-                    Worker { db, host: self.host.clone() },
+                    Worker { db, host: self.host.clone(), lot: Lot::default() },
                     None,
                 )?)
             }

@@ -12,6 +12,7 @@ use super::outlook::{Survey, Tally};
 use super::phase::Phase;
 use super::row::Bucket;
 use super::settle::Settlement;
+use super::timeline::Now;
 use super::txn::Txn;
 use crate::clock::millis;
 use crate::conditions::Conditions;
@@ -68,6 +69,8 @@ pub(crate) struct Stepped {
 
 impl Txn<'_> {
     pub(crate) fn step(&mut self, step: Step) -> Result<Stepped> {
+        // Leases count from now, not from the start of a long import in the same group.
+        self.now = Now::read(self.db, || self.host.clock.now())?;
         let writes = self.effects.writes;
         let mut owner = self.owner(&step.account)?;
         let mut stepped = Stepped { marked: step.marked.clone(), ..Stepped::default() };

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use rusqlite::Connection;
 use tokio::sync::oneshot;
 
+use super::parked::Lot;
 use super::txn::{Txn, command};
 use crate::error::{Error, Result};
 use crate::guard::shielded;
@@ -32,11 +33,22 @@ pub(super) trait Job: Send {
     fn answer(self: Box<Self>, commit: Result<()>);
 }
 
-pub(super) struct Call<F, T> {
-    pub(super) mode: Mode,
-    pub(super) work: Option<F>,
-    pub(super) result: Option<Result<T>>,
-    pub(super) caller: oneshot::Sender<Result<T>>,
+struct Call<F, T> {
+    mode: Mode,
+    work: Option<F>,
+    result: Option<Result<T>>,
+    caller: oneshot::Sender<Result<T>>,
+}
+
+/// `work` as a job, and the answer that comes after its commit.
+pub(super) fn call<T, F>(mode: Mode, work: F) -> (Box<dyn Job>, impl Future<Output = Result<T>>)
+where
+    T: Send + 'static,
+    F: FnOnce(&mut Txn<'_>) -> Result<T> + Send + 'static,
+{
+    let (caller, answer) = oneshot::channel();
+    let job = Box::new(Call { mode, work: Some(work), result: None, caller });
+    (job, async { answer.await.map_err(|_| Error::closed())? })
 }
 
 impl<F, T> Job for Call<F, T>
@@ -81,6 +93,7 @@ pub(super) enum Message {
 pub(super) struct Worker {
     pub(super) db: Connection,
     pub(super) host: Arc<Host>,
+    pub(super) lot: Lot,
 }
 
 impl Worker {
@@ -116,6 +129,9 @@ impl Worker {
             done += 1;
             if writes && done < GROUP {
                 jobs.extend(more());
+            }
+            if done == jobs.len() && changes > 0 {
+                jobs.extend(self.lot.take_all());
             }
         }
         if !writes {

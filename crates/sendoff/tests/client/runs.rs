@@ -219,3 +219,19 @@ async fn closing_ends_runs_and_watches_and_fails_later_calls() {
     assert_refused(soon(watch.next()).await, ErrorKind::Closed, "closed");
     assert_refused(alice.enqueue(put("a")).await, ErrorKind::Closed, "closed");
 }
+
+#[tokio::test]
+async fn an_idle_runner_claims_in_the_commit_that_enqueues_but_a_dropped_one_claims_nothing() {
+    let device = Device::new();
+    let runner = device.sender();
+    let mut run = Box::pin(runner.run(Until::stopped()));
+    assert!((&mut run).now_or_never().is_none());
+    device.add([post("first")]).await;
+    device.is("first", State::Sending).await;
+    during(&mut run, device.ended("first")).await.unwrap();
+
+    assert!((&mut run).now_or_never().is_none());
+    drop(run);
+    device.add([post("second")]).await;
+    assert!(!device.waits("second", Reason::Ready).await.maybe_applied);
+}
