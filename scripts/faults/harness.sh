@@ -89,8 +89,8 @@ lines() {
     done
 }
 
-# stored STATE: the ids in that state, sorted.
-stored() { sendoff list --state "$1" --format json | jq -r .id | sort; }
+# stored STATE: the ids in that state, sorted; or else the error, which no case expects.
+stored() { sendoff list --state "$1" --format json 2>list.err | jq -r .id | sort || cat list.err; }
 
 # The key of each row that the server has, sorted. A body that changed shows as such.
 received() {

@@ -27,7 +27,11 @@ async fn main() -> Result<()> {
     #[allow(deprecated, reason = "ring is what Sendoff links already")]
     let _ = rustls::crypto::ring::default_provider().install_default();
     let scratch = tempfile::tempdir()?;
-    let folder = std::env::args_os().nth(1).map_or(scratch.path().into(), PathBuf::from);
+    let folder = match &std::env::args_os().collect::<Vec<_>>()[1..] {
+        [] => scratch.path().to_owned(),
+        [folder] if !folder.as_encoded_bytes().starts_with(b"-") => PathBuf::from(folder),
+        _ => bail!("usage: notes [FOLDER], with these commands on standard input:\n{HELP}"),
+    };
     std::fs::create_dir_all(&folder).context("cannot make the folder for the databases")?;
 
     let server = Server::open(folder.join("server.db")).await?;

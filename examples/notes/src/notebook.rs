@@ -3,11 +3,11 @@
 
 use std::sync::{Arc, Mutex};
 
-use anyhow::{Context as _, Result, bail};
+use anyhow::{Context as _, Result, bail, ensure};
 use sendoff::rusqlite::{
     self, Connection, OptionalExtension as _, Row, TransactionBehavior, params,
 };
-use sendoff::{Account, BoxError, Receipt, State};
+use sendoff::{Account, BoxError, Query, Receipt, State};
 
 use crate::device::lock;
 use crate::sync::SyncState;
@@ -93,16 +93,20 @@ impl Notebook {
             SyncState::Held { operation, .. } => (operation, None),
             _ => bail!("note {id} has nothing to resolve"),
         };
+        let behind = Query::new().subject(upload::subject(id)).after(held.position);
+        let behind = self.account.list(behind).await?;
+        let newest = behind.last().unwrap_or(&held).version;
         self.write(|tx| {
             let mut note = self.next_version(tx, id, text)?;
+            ensure!(newest == Some(note.version - 1), "note {id} was saved again meanwhile");
+            // Saves that waited behind the held one would follow the merge, and undo it.
+            for save in &behind {
+                self.account.discard_in(tx, &save.id)?;
+            }
             note.revision = theirs.unwrap_or(note.revision);
             let head = self.account.resolve_in(tx, &held.id, upload::head(&note))?;
             let sql = "UPDATE notes SET head = ?, revision = ? WHERE id = ?";
             tx.execute(sql, params![head, note.revision, id])?;
-            // A save that waited behind the held one would undo the merge, so it is replaced.
-            if held.version != Some(note.version - 1) {
-                self.save(tx, id, text)?;
-            }
             Ok(())
         })
     }

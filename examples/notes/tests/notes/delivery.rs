@@ -65,7 +65,7 @@ async fn bad_note_between_good_ones_stops_only_itself() {
     phone.notes.edit(bad, "Mil").unwrap();
     phone.notes.resolve(bad, "Milk").await.unwrap();
     phone.sync().await;
-    backend.assert_rows("alice", &[("Eggs", 1), ("Milk", 2), ("Tea", 1)]).await;
+    backend.assert_rows("alice", &[("Eggs", 1), ("Milk", 1), ("Tea", 1)]).await;
     assert_drained(&phone.rig.account("alice")).await;
 }
 

@@ -97,7 +97,7 @@ async fn save_that_waited_behind_a_conflict_does_not_undo_the_merge() {
 
     phone.notes.resolve(1, "Oat milk, eggs, tea").await.unwrap();
     phone.sync().await;
-    backend.assert_rows("alice", &[("Oat milk, eggs, tea", 4)]).await;
+    backend.assert_rows("alice", &[("Oat milk, eggs, tea", 3)]).await;
     assert_drained(&phone.rig.account("alice")).await;
 }
 
