@@ -45,6 +45,8 @@ pub(crate) struct Op {
     pub(crate) needs: Conditions,
     pub(crate) max_attempts: Option<u32>,
     pub(crate) max_age: Option<Millis>,
+    /// The status with which the server's handler refuses it, until someone mends the cause.
+    pub(crate) refusal: Option<u16>,
     pub(crate) from_source: bool,
     pub(crate) invalid: bool,
     pub(crate) resolves: Option<OpNo>,

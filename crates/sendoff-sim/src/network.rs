@@ -85,8 +85,11 @@ impl Process {
         }
         if sim.hits(Point::RunFrozen, 4) {
             sim.emit(Event::Interrupted { store: self.store });
-            sim.freeze(sim.draw(SECOND..=3 * LEASE));
-            account.inspect(|account| self.run_uninvited(account, sim.draw(0..=2 * LEASE)));
+            // Mostly it thaws just as another run has taken its lease over.
+            let (rival, late) =
+                if sim.chance(70) { (LEASE, 400) } else { (sim.draw(0..=2 * LEASE), LEASE) };
+            sim.freeze(rival + sim.draw(1..=late));
+            account.inspect(|account| self.run_uninvited(account, rival));
         }
 
         let (answer, answered) = oneshot::channel();

@@ -34,7 +34,7 @@ impl App {
         let decide = |decision| sim.emit(Event::Decided { store, op: op.no, decision });
         sim.reach(way);
         if sim.chance(70) {
-            sim.with(|world| world.refusals.remove(&op.no));
+            sim.with(|world| world.mended.insert(op.no));
         }
         match way {
             Point::Retry => {

@@ -171,7 +171,10 @@ fn write_for(
 }
 
 fn refusal(sim: &Sim, note: Note) -> Option<StatusCode> {
-    StatusCode::from_u16(sim.with(|world| world.refusals.get(&note.op).copied())?).ok()
+    let status = sim.with(|world| {
+        world.record.ops[note.op].refusal.filter(|_| !world.mended.contains(&note.op))
+    });
+    StatusCode::from_u16(status?).ok()
 }
 
 /// Writes first and fails afterwards, so that every failure needs the layer's rollback.

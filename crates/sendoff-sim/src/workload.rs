@@ -81,8 +81,7 @@ impl App {
             }
         }
         if sim.hits(Point::Refusal, 7) {
-            let status = sim.one_of([409, 412, 422, 422]);
-            sim.with(|world| world.refusals.insert(op.no, status));
+            op.refusal = Some(sim.one_of([409, 412, 422, 422]));
         }
         op
     }
@@ -155,7 +154,6 @@ impl App {
             op.id.clear();
         }
         if in_transaction && sim.hits(Point::Rollback, 15) {
-            sim.with(|world| world.refusals.remove(&no));
             return self.enqueue_in(name, operation, false).map(drop);
         }
         sim.emit(Event::Enqueued { store, op });

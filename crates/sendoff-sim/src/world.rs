@@ -2,7 +2,7 @@
 //!
 //! The product calls back into the world, so the world is never locked during a call to the product.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 use std::fmt::{Debug, Write as _};
 use std::ops::RangeInclusive;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -46,8 +46,8 @@ pub(crate) struct World {
     pub(crate) logins: Logins,
     /// `None` while it is down.
     pub(crate) server: Option<Server>,
-    /// The status with which the server's handler refuses an operation, until someone fixes it.
-    pub(crate) refusals: BTreeMap<OpNo, u16>,
+    /// The operations that the server's handler no longer refuses.
+    pub(crate) mended: BTreeSet<OpNo>,
     /// The latest request that has reached the server.
     pub(crate) newest_arrival: usize,
     pub(crate) outcome: Outcome,
@@ -85,7 +85,7 @@ impl Sim {
             tasks: Tasks::default(),
             logins: Logins::default(),
             server: None,
-            refusals: BTreeMap::new(),
+            mended: BTreeSet::new(),
             newest_arrival: 0,
             outcome: Outcome::default(),
             tracing,

@@ -51,11 +51,12 @@ fn held(record: &Record, store: StoreNo, op: &Op, reason: Reason) -> Verdict {
     let refused = count(|met| {
         matches!(met, Met::Skipped | Met::Status { status: 401 | 412 | 413 | 422 | 429 | 503, .. })
     });
+    let was_told = |status| entry.met.contains(&Met::Status { status, retry_after: None });
     let arose = match reason {
         Reason::Rejected => {
-            op.invalid || count(|met| matches!(met, Met::Status { status: 422, .. })) > 0
+            op.invalid || was_told(422) && (op.refusal == Some(422) || is_bound_twice(record, op))
         }
-        Reason::Conflict => count(|met| matches!(met, Met::Status { status: 409 | 412, .. })) > 0,
+        Reason::Conflict => op.refusal.is_some_and(|status| status != 422 && was_told(status)),
         Reason::OutcomeUnknown => {
             failures > refused || (record.books[store].is_copy && op.from_source)
         }
@@ -71,4 +72,11 @@ fn held(record: &Record, store: StoreNo, op: &Op, reason: Reason) -> Verdict {
     };
     ensure!(arose, "operation {} is held as {reason}, which never arose", op.no);
     Ok(())
+}
+
+/// Two copies of a store can bind different values, and the server then refuses the second body.
+fn is_bound_twice(record: &Record, op: &Op) -> bool {
+    let mut bodies =
+        record.books.iter().filter_map(|book| book.entries.get(&op.no)?.bytes.as_ref());
+    bodies.next().is_some_and(|first| bodies.any(|other| other != first))
 }
