@@ -63,7 +63,8 @@ impl Endpoint {
         self
     }
 
-    /// Sends many operations in one request. A server without the batch route gets single ones.
+    /// Sends many operations in one request. A server without the batch route gets single ones, if
+    /// it refuses that route with 404, 405 or 501.
     #[must_use]
     pub fn batch(mut self) -> Self {
         self.batch = true;

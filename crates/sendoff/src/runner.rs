@@ -163,6 +163,7 @@ impl Runner {
 
     /// Asks the server's lookup route what became of a held operation, and marks it delivered if
     /// the server has it. `false` leaves it held: the server has no record, which it may have pruned.
+    /// The classifier is not asked: any stored success counts.
     pub async fn look_up(&self, id: &str) -> Result<bool> {
         engine::look_up(self, id).await
     }

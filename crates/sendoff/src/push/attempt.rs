@@ -90,11 +90,16 @@ impl Uploader {
     pub(super) async fn unbind(self: Arc<Self>, attempt: Attempt) -> Step<Outcome> {
         let upload = self.checked(&attempt, |txn, claim| txn.take_unbind(claim)).await?;
         Ok(match self.send(upload).await {
-            // No login is involved, so none can fix it; a gateway may yet be set right.
-            Answer::Outcome(outcome) if outcome.kind == OutcomeKind::Unauthorized => {
-                Outcome::retry(outcome.cause)
+            Answer::Outcome(outcome) if outcome.kind == OutcomeKind::Delivered => {
+                if matches!(self.destination, Destination::Function(_)) {
+                    self.checked(&attempt, |txn, claim| txn.unbound_blindly(claim).map(Some))
+                        .await?;
+                }
+                outcome
             }
-            Answer::Outcome(outcome) => outcome,
+            Answer::Outcome(outcome) if outcome.kind == OutcomeKind::Unreachable => outcome,
+            // No one would see a held unbind, and a gateway that refuses it may yet be set right.
+            Answer::Outcome(outcome) => Outcome { kind: OutcomeKind::Retry, ..outcome },
             Answer::Ignored(counter) if self.catch_up(&attempt, counter).await? => behind(),
             // A later request of this installation has come first.
             Answer::Ignored(_) => Outcome::delivered(),

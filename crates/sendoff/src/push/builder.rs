@@ -105,7 +105,8 @@ impl PushBuilder {
         Self { schedule, ..self }
     }
 
-    /// Stores the providers. What an earlier start left, such as a series half done, goes on.
+    /// Stores the providers. What an earlier start left, such as a series half done, goes on, and
+    /// a provider that is no longer given is unbound.
     pub async fn build(self) -> Result<Push> {
         let Self { outbox, mut providers, destination, credentials, schedule } = self;
         providers.sort_by_key(|provider| Reverse(provider.priority));

@@ -1,7 +1,11 @@
 //! Permission, signing in and out, and restored backups.
 
+use std::collections::BTreeSet;
+use std::future::ready;
+use std::sync::{Arc, Mutex};
+
 use sendoff::push::{PushState, Trigger};
-use sendoff::{Credentials, Reply, Unsent};
+use sendoff::{Credentials, Outcome, Reply, Unsent};
 
 use crate::harness::Says::*;
 use crate::harness::*;
@@ -139,4 +143,34 @@ async fn a_restored_backup_is_a_new_installation() {
     phone.run_for(1).await;
     assert_ne!(phone.push.installation().await.unwrap(), first);
     assert_eq!(server.tokens("alice").await.len(), 2);
+}
+
+/// An endpoint of the app's own, which keeps tokens by account and knows nothing of counters.
+#[tokio::test]
+async fn an_endpoint_without_counters_ends_with_the_last_account_alone() {
+    for accounts in [["bob", "carol"], ["bob", "alice"]] {
+        let state = Arc::new(Mutex::new((BTreeSet::new(), false)));
+        let endpoint = state.clone();
+        let phone = Phone::with(&Server::new(), &[Token("T1")], move |builder, _| {
+            let endpoint = endpoint.clone();
+            builder.upload(move |upload| {
+                let (bound, unbinds_work) = &mut *endpoint.lock().unwrap();
+                match upload.token {
+                    Some(_) => bound.insert(upload.account),
+                    None if *unbinds_work => bound.remove(&upload.account),
+                    None => return ready(Outcome::rejected("HTTP 404")),
+                };
+                ready(Outcome::delivered())
+            })
+        })
+        .await;
+        for account in accounts {
+            phone.run_for(10).await;
+            phone.push.sign_in(account).await.unwrap();
+        }
+        phone.run_for(10).await;
+        state.lock().unwrap().1 = true;
+        phone.run_for(3600).await;
+        assert_eq!(Vec::from_iter(&state.lock().unwrap().0), [accounts[1]]);
+    }
 }

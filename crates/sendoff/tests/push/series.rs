@@ -161,3 +161,19 @@ async fn a_captive_portal_registers_nothing() {
     phone.run_for(5).await;
     assert!(matches!(phone.state().await, PushState::Retrying { retry: 2, .. }));
 }
+
+#[tokio::test]
+async fn a_trigger_during_the_last_attempt_of_a_series_starts_another() {
+    let phone =
+        Phone::new(&Server::new(), &[EMPTY, EMPTY, EMPTY, EMPTY, EMPTY, Hangs, Token("T1")]).await;
+    let events = async {
+        phone.wait(64).await;
+        phone.push.trigger(Trigger::NetworkBack).await.unwrap();
+        phone.wait(60).await;
+    };
+    phone.during(events).await;
+    assert_eq!(
+        (&phone.vendor.reads()[5..], phone.state().await),
+        (&[62, 67][..], PushState::Registered)
+    );
+}

@@ -158,3 +158,34 @@ async fn bad_settings_are_refused_with_their_cause() {
         assert!(error.kind() == ErrorKind::Invalid && error.to_string().contains(cause), "{error}");
     }
 }
+
+#[tokio::test]
+async fn failing_to_read_a_registered_token_again_is_a_failure_only_if_it_has_changed() {
+    for (trigger, failed) in [(Trigger::Foreground, 0), (Trigger::TokenChanged, 1)] {
+        let phone = Phone::new(&Server::new(), &[Token("T1"), EMPTY]).await;
+        phone.run_for(10).await;
+        phone.push.trigger(trigger).await.unwrap();
+        for _ in 0..10 {
+            phone.run_for(10).await;
+            assert_eq!(phone.state().await == PushState::Registered, failed == 0);
+        }
+        assert_eq!(phone.vendor.reads().len(), 1 + 6);
+        assert_eq!(phone.push.figures().await.unwrap()["jpush"].failed, failed);
+    }
+}
+
+#[tokio::test]
+async fn a_provider_that_an_update_removed_is_unbound() {
+    let (server, vivo) = (Server::new(), Vendor::default());
+    vivo.says(&[Token("V1")]);
+    let updated = std::cell::Cell::new(false);
+    let once = move |builder, rig: &_| {
+        if updated.replace(true) { builder } else { vivo.provide(builder, rig, "vivo", 20) }
+    };
+    let mut phone = Phone::with(&server, &[Token("J1")], once).await;
+    phone.run_for(10).await;
+    assert_eq!(server.tokens("alice").await, ["V1", "J1"]);
+    phone.restart().await;
+    phone.run_for(10).await;
+    assert_eq!(server.tokens("alice").await, ["J1"]);
+}

@@ -5,6 +5,7 @@
 //! discards it, and queues an ordinary operation that unbinds.
 
 mod series;
+mod unbind;
 
 use std::collections::BTreeMap;
 
@@ -12,6 +13,7 @@ use rusqlite::params;
 use sendoff_protocol::hex;
 use serde::{Deserialize, Serialize};
 
+use self::unbind::Unbind;
 use super::accounts::Login;
 use super::payload::{from_json, to_json};
 use super::phase::Phase;
@@ -58,12 +60,22 @@ struct Registration {
     paused_until: i64,
     /// The token changed while an attempt was running.
     stale: bool,
+    /// Any other trigger came while an attempt was running.
+    missed: bool,
+    /// The provider said that the token changed, and no attempt has succeeded since.
+    changed: bool,
+    /// The series only fails to read a token again that the server has: that is no failure to register.
+    only_checking: bool,
+    /// A late unbind may have undone what was confirmed.
+    in_doubt: bool,
+    /// The app no longer has this provider.
+    retired: bool,
     /// The digest of the token that the server confirmed, and when it did.
     confirmed: Option<(String, Stamp)>,
     /// The digest of a token that was uploaded since, with no confirmation.
     uploaded: Option<String>,
     signed_in: Option<Stamp>,
-    unbind: Option<Unbind>,
+    unbinds: Vec<Unbind>,
     figures: Figures,
 }
 
@@ -76,13 +88,6 @@ enum Stage {
     Registered,
     Failed,
     NeedsLogin,
-}
-
-#[derive(Clone, Serialize, Deserialize)]
-struct Unbind {
-    operation: String,
-    account: String,
-    counter: u64,
 }
 
 impl Txn<'_> {
@@ -128,7 +133,7 @@ impl Txn<'_> {
         self.set_meta("push", &to_json(&installation)?)?;
         let wanted = installation.permitted && installation.account.is_some();
         self.each_registration(|txn, provider, registration| {
-            if !wanted {
+            if !wanted || registration.retired {
                 return txn.drop_push_operation(registration.operation.take(), true);
             }
             if registration.operation.is_none() {
@@ -165,12 +170,18 @@ impl Txn<'_> {
         self.seal(&mut row, Phase::Discarded)
     }
 
-    /// Makes the providers known. Others that are stored keep their records, to be unbound.
+    /// Makes the providers known, and unbinds any that the app no longer has.
     pub(crate) fn set_up_push(&mut self, providers: &[String], trigger_gap: i64) -> Result<()> {
         for provider in providers {
             self.execute("INSERT OR IGNORE INTO sendoff_push VALUES (?, '{}')", [provider])?;
         }
-        self.install(Installation { trigger_gap, ..self.installation()? })
+        let installation = self.installation()?;
+        self.each_registration(|txn, provider, registration| {
+            registration.retired = !providers.iter().any(|known| known == provider);
+            let account = installation.account.as_deref().filter(|_| registration.retired);
+            account.map_or(Ok(()), |account| txn.unregister(provider, registration, account))
+        })?;
+        self.install(Installation { trigger_gap, ..installation })
     }
 
     pub(crate) fn push_permission(&mut self, permitted: bool) -> Result<()> {
@@ -203,24 +214,7 @@ impl Txn<'_> {
         let Some(account) = installation.account.take() else { return Ok(()) };
         self.install(installation)?;
         self.each_registration(|txn, provider, registration| {
-            let old = std::mem::take(registration);
-            let Registration { mut counter, series, paused_until, mut unbind, figures, .. } = old;
-            if old.confirmed.is_some() || old.uploaded.is_some() {
-                txn.drop_push_operation(unbind.map(|unbind| unbind.operation), false)?;
-                // The counter is taken now, so that it is below that of the next account's bind.
-                counter += 1;
-                let operation = txn.enqueue_push(Operation::kind(UNBIND).subject(provider))?;
-                unbind = Some(Unbind { operation, account: account.clone(), counter });
-            }
-            *registration = Registration {
-                counter,
-                series,
-                paused_until,
-                unbind,
-                figures,
-                ..Registration::default()
-            };
-            Ok(())
+            txn.unregister(provider, registration, &account)
         })
     }
 
@@ -232,7 +226,10 @@ impl Txn<'_> {
         self.each_registration(|txn, _, registration| {
             let old = std::mem::take(registration);
             txn.drop_push_operation(old.operation, true)?;
-            txn.drop_push_operation(old.unbind.map(|unbind| unbind.operation), true)
+            registration.retired = old.retired;
+            old.unbinds
+                .into_iter()
+                .try_for_each(|unbind| txn.drop_push_operation(Some(unbind.operation), true))
         })?;
         // Permission belongs to the device, so the app must report it again.
         self.install(Installation {
@@ -256,8 +253,10 @@ impl Txn<'_> {
                 && !token_changed
                 && matches!(registration.stage, Stage::Series | Stage::Registered);
             let at = earliest.max(registration.paused_until);
+            registration.changed |= token_changed;
             if row.phase == Phase::Sending {
                 registration.stale |= token_changed;
+                registration.missed |= !folded;
             } else if row.phase.is_timer() && at < row.wait_until && !folded {
                 (row.wait_until, registration.triggered_at) = (at, Some(at));
                 txn.requeue(&mut row)?;
@@ -278,6 +277,7 @@ impl Txn<'_> {
             _ if !installation.permitted => PushState::WaitingForPermission,
             _ if installation.account.is_none() => PushState::WaitingForLogin,
             Stage::NeedsLogin => PushState::WaitingForLogin,
+            Stage::Series if registration.only_checking => PushState::Registered,
             Stage::Series if registration.failures > 0 => PushState::Retrying {
                 retry: registration.retries + 1,
                 at: self.now.date_at(registration.retry_at),
@@ -298,19 +298,12 @@ impl Txn<'_> {
         Ok(self
             .registrations()?
             .into_iter()
+            .filter(|(_, registration)| !registration.retired)
             .map(|(name, registration)| (name, describe(registration)))
             .collect())
     }
 
     pub(crate) fn installation_id(&self) -> Result<String> {
         Ok(self.installation()?.id)
-    }
-
-    /// The account that a provider's operation acts for.
-    pub(super) fn push_account_of(&self, row: &Row) -> Result<Option<String>> {
-        let unbinds =
-            self.registrations()?.into_values().filter_map(|registration| registration.unbind);
-        let unbind = unbinds.into_iter().find(|unbind| unbind.operation == row.id);
-        Ok(unbind.map(|unbind| unbind.account).or(self.installation()?.account))
     }
 }

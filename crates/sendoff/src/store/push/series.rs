@@ -35,17 +35,17 @@ impl Registration {
     fn join_series(&mut self) {
         if self.stage != Stage::Series {
             (self.stage, self.failures, self.retries) = (Stage::Series, 0, 0);
-            self.series += 1;
+            (self.series, self.only_checking) = (self.series + 1, false);
         }
     }
 }
 
-fn provider(row: &Row) -> &str {
+pub(super) fn provider(row: &Row) -> &str {
     row.subject.as_deref().unwrap_or_default()
 }
 
 impl Txn<'_> {
-    fn standing(&self, claim: &Claim) -> Result<Option<Registration>> {
+    pub(super) fn standing(&self, claim: &Claim) -> Result<Option<Registration>> {
         let registration = self.registrations()?.remove(provider(&claim.row));
         Ok(self.still_claimed(claim)?.and(registration))
     }
@@ -62,15 +62,30 @@ impl Txn<'_> {
             return Ok(None);
         };
         let is_retry = registration.is_retry(&claim.row);
-        registration.stale = false;
+        (registration.stale, registration.missed) = (false, false);
         if registration.stage != Stage::Registered {
             registration.join_series();
         }
         self.save_registration(provider(&claim.row), &registration)?;
-        let fresh = |(_, at): &(String, _)| self.now.age(*at) < millis(schedule.confirm_every);
-        let confirmed =
-            registration.confirmed.filter(|_| registration.uploaded.is_none()).filter(fresh);
-        Ok(Some(Reading { account, is_retry, up_to_date: confirmed.map(|(digest, _)| digest) }))
+        let up_to_date = self.up_to_date(&registration, schedule).map(str::to_owned);
+        Ok(Some(Reading { account, is_retry, up_to_date }))
+    }
+
+    /// The digest of the token that the server is known to have, until its confirmation is due.
+    fn up_to_date<'r>(
+        &self,
+        registration: &'r Registration,
+        schedule: &Schedule,
+    ) -> Option<&'r str> {
+        let (digest, at) = registration.confirmed.as_ref()?;
+        let certain = registration.uploaded.is_none() && !registration.in_doubt;
+        (certain && self.now.age(*at) < millis(schedule.confirm_every)).then_some(digest)
+    }
+
+    fn confirmation_due(&self, registration: &Registration, schedule: &Schedule) -> i64 {
+        let confirmed_at =
+            registration.confirmed.as_ref().map_or(self.now.at, |(_, stamp)| stamp.at);
+        confirmed_at + millis(schedule.confirm_every)
     }
 
     /// Takes a new counter for an upload of the token with this digest.
@@ -78,7 +93,8 @@ impl Txn<'_> {
         let Some(mut registration) = self.standing(claim)? else { return Ok(None) };
         registration.join_series();
         registration.counter += 1;
-        registration.uploaded = Some(digest);
+        (registration.uploaded, registration.in_doubt, registration.only_checking) =
+            (Some(digest), false, false);
         self.save_registration(provider(&claim.row), &registration)?;
         let report = Report {
             series: registration.series,
@@ -98,37 +114,15 @@ impl Txn<'_> {
         Ok(Some(Upload { report, ..upload }))
     }
 
-    /// An unbind takes a new counter too, until a bind has taken one: it must never undo that.
-    pub(crate) fn take_unbind(&mut self, claim: &Claim) -> Result<Option<Upload>> {
-        let Some(mut registration) = self.standing(claim)? else { return Ok(None) };
-        let Some(unbind) = &mut registration.unbind else { return Ok(None) };
-        if unbind.counter == registration.counter {
-            unbind.counter += 1;
-            registration.counter += 1;
-        }
-        let (account, counter, installation) =
-            (unbind.account.clone(), unbind.counter, self.installation()?);
-        self.save_registration(provider(&claim.row), &registration)?;
-        Ok(Some(Upload::new(
-            installation.id,
-            installation.secret,
-            provider(&claim.row),
-            account,
-            counter,
-        )))
-    }
-
     /// Answers whether the server's counter is one that this store never took, as after a backup
     /// was restored over it. The store's counter then moves up to it.
     pub(crate) fn catch_up(&mut self, claim: &Claim, servers: u64) -> Result<bool> {
         let behind = self.standing(claim)?.filter(|registration| registration.counter < servers);
         let Some(mut registration) = behind else { return Ok(false) };
         let servers = servers.min(i64::MAX.unsigned_abs() / 2);
-        if let Some(unbind) =
-            registration.unbind.as_mut().filter(|unbind| unbind.counter == registration.counter)
-        {
-            unbind.counter = servers;
-        }
+        let latest =
+            registration.unbinds.iter_mut().filter(|unbind| unbind.counter == registration.counter);
+        latest.for_each(|unbind| unbind.counter = servers);
         registration.counter = servers;
         self.save_registration(provider(&claim.row), &registration).map(|()| true)
     }
@@ -146,12 +140,13 @@ impl Txn<'_> {
         }
         let mut next = match outcome.kind {
             OutcomeKind::Cancelled | OutcomeKind::Skipped => self.now.at,
-            OutcomeKind::Delivered => self.succeed(&mut registration, schedule)?,
+            OutcomeKind::Delivered => self.succeed(&mut registration, schedule),
             _ => self.fail_bind(row, &mut registration, outcome, schedule)?,
         };
         let in_series = registration.stage == Stage::Series;
-        if registration.stale && !in_series {
-            next = self.now.at;
+        let gave_up = matches!(registration.stage, Stage::Failed | Stage::NeedsLogin);
+        if (registration.stale && !in_series) || (registration.missed && gave_up) {
+            (next, registration.triggered_at) = (self.now.at, Some(self.now.at));
         }
         row.wait_phase = match registration.stage {
             _ if registration.paused_until >= next => Phase::RetryAfter,
@@ -167,8 +162,8 @@ impl Txn<'_> {
     }
 
     /// Answers when the confirmation is due.
-    fn succeed(&mut self, registration: &mut Registration, schedule: &Schedule) -> Result<i64> {
-        registration.stage = Stage::Registered;
+    fn succeed(&self, registration: &mut Registration, schedule: &Schedule) -> i64 {
+        (registration.stage, registration.changed) = (Stage::Registered, registration.stale);
         if let Some(digest) = registration.uploaded.take() {
             registration.confirmed = Some((digest, self.now.stamp()));
             let figures = &mut registration.figures;
@@ -182,15 +177,8 @@ impl Txn<'_> {
                 figures.sign_in_total_ms += took;
                 figures.sign_in_last_ms = Some(took);
             }
-            // The bind has replaced whatever the unbind was to remove.
-            self.drop_push_operation(
-                registration.unbind.take().map(|unbind| unbind.operation),
-                false,
-            )?;
         }
-        let confirmed_at =
-            registration.confirmed.as_ref().map_or(self.now.at, |(_, stamp)| stamp.at);
-        Ok(confirmed_at + millis(schedule.confirm_every))
+        self.confirmation_due(registration, schedule)
     }
 
     /// Answers when the next attempt is due.
@@ -210,11 +198,14 @@ impl Txn<'_> {
         registration.retry_at = registration.retry_at.max(registration.paused_until);
         registration.failures = registration.failures.saturating_add(1);
         registration.cause.clone_from(&outcome.cause);
+        registration.only_checking =
+            !registration.changed && self.up_to_date(registration, schedule).is_some();
         registration.stage = match outcome.kind {
             OutcomeKind::Unauthorized => Stage::NeedsLogin,
             OutcomeKind::Rejected | OutcomeKind::Conflict => Stage::Failed,
-            _ if registration.retries >= schedule.retries => Stage::Failed,
-            _ => Stage::Series,
+            _ if registration.retries < schedule.retries => Stage::Series,
+            _ if registration.only_checking => Stage::Registered,
+            _ => Stage::Failed,
         };
 
         let installation = self.installation()?;
@@ -232,6 +223,7 @@ impl Txn<'_> {
         }
         Ok(match registration.stage {
             Stage::Series => registration.retry_at,
+            Stage::Registered => self.confirmation_due(registration, schedule),
             _ => self.now.at + millis(schedule.confirm_every),
         })
     }
