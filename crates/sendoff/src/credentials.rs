@@ -8,6 +8,7 @@ use crate::state::OutcomeKind;
 
 /// Shorter values are no secrets, and would match a reply by chance.
 const SHORTEST_SECRET: usize = 8;
+const SHORTEST_SECRET_IN_DATA: usize = 16;
 
 /// Headers that log a request in, and the account that they belong to.
 #[derive(Clone)]
@@ -96,20 +97,33 @@ pub(crate) fn scrub(outcome: &mut Outcome, credentials: Option<&Credentials>) {
         let private = ["set-cookie", "authorization", "authentication-info"];
         reply.headers.retain(|name, _| !private.contains(&name.as_str()));
     }
-    // A delivery's reply is the app's data, and a custom header may be no secret but a user's name.
-    let is_delivery = outcome.kind == OutcomeKind::Delivered;
+    // These replies are the app's own data, to keep or to merge, and a short or custom credential
+    // may be no secret but a user's name.
+    let is_data = matches!(outcome.kind, OutcomeKind::Delivered | OutcomeKind::Conflict);
+    let shortest = if is_data { SHORTEST_SECRET_IN_DATA } else { SHORTEST_SECRET };
     for (name, value) in credentials.into_iter().flat_map(Credentials::headers) {
         if let Some(reply) = &mut outcome.reply {
             reply.headers.remove(name);
         }
-        if is_delivery && !sendoff_protocol::header::CREDENTIALS.contains(&name) {
+        if is_data && !sendoff_protocol::header::CREDENTIALS.contains(&name) {
             continue;
         }
-        for secret in value.split([' ', ';', '=']).filter(|part| part.len() >= SHORTEST_SECRET) {
-            hide(&mut outcome.cause, secret);
-            outcome.reply.iter_mut().for_each(|reply| hide_in_reply(reply, secret));
+        for secret in secrets(name, value).filter(|secret| secret.len() >= shortest) {
+            // Some JSON encoders escape slashes.
+            for form in [secret, &secret.replace('/', "\\/")] {
+                hide(&mut outcome.cause, form);
+                outcome.reply.iter_mut().for_each(|reply| hide_in_reply(reply, form));
+            }
         }
     }
+}
+
+/// The parts of a header's value that may be secret: not a cookie's name.
+fn secrets<'a>(name: &'a str, value: &'a str) -> impl Iterator<Item = &'a str> {
+    value.split([' ', ';']).map(move |part| match part.split_once('=') {
+        Some((_, value)) if name == "cookie" => value,
+        _ => part,
+    })
 }
 
 fn hide(text: &mut String, secret: &str) {

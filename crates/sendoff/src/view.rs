@@ -68,7 +68,7 @@ pub struct OperationInfo {
     pub maybe_applied: bool,
     /// The HTTP status of its last attempt, if that had a reply.
     pub last_status: Option<u16>,
-    /// What its last attempt met, or why it was held.
+    /// What its last attempt met, why it was held, or why its account has no credentials.
     pub cause: Option<String>,
     /// Its method and URL without the query, or its kind.
     pub target: String,

@@ -58,7 +58,7 @@ impl Account {
     /// Superseded and discarded operations leave receipts too, so check [`Receipt::state`].
     ///
     /// It is a [cursor](Self::cursor) called `name`, so it also gets what ended while it was not
-    /// registered. If it fails, its writes are undone, the failure is reported, and it gets the same
+    /// registered, or on another connection, at a runner's next step. If it fails, its writes are undone, the failure is reported, and it gets the same
     /// receipt again at the next run or receipt. It runs on the store's thread: it may call
     /// [`enqueue_in`](Self::enqueue_in), but must not wait for the outbox or end the transaction.
     pub async fn on_receipt<F>(&self, name: &str, confirm: F) -> Result<()>

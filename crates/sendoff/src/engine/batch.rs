@@ -38,6 +38,7 @@ pub(super) async fn send(runner: &Runner, plan: &Plan, attempts: &[Attempt]) -> 
         narrow_to(1);
         return Met::All(Outcome::maybe(format!("HTTP {status} to a batch, without its results")));
     }
+    let smaller = if status == 413 { attempts.len() / 2 } else { 1 };
     let asked = Asked {
         key: "",
         is_delete: false,
@@ -54,14 +55,14 @@ pub(super) async fn send(runner: &Runner, plan: &Plan, attempts: &[Attempt]) -> 
     }
     if matches!(outcome.kind, OutcomeKind::Rejected | OutcomeKind::Conflict | OutcomeKind::Expired)
     {
-        narrow_to(if status == 413 { attempts.len() / 2 } else { 1 });
+        narrow_to(smaller);
         return Met::All(Outcome::new(
             OutcomeKind::Skipped,
             format!("the batch met {}", outcome.cause),
         ));
     }
-    if status < 400 {
-        narrow_to(1);
+    if status < 400 || status == 413 {
+        narrow_to(smaller);
     }
     Met::All(outcome)
 }

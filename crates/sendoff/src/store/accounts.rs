@@ -34,6 +34,7 @@ pub(crate) struct Owner {
     /// Credentials are not fetched again before this.
     pub(super) fetch_at: i64,
     pub(super) fetch_failures: u32,
+    pub(super) login_cause: Option<String>,
     /// Grows when a run begins or ends.
     pub(super) generation: i64,
     pub(super) last_run_wall: Option<i64>,
@@ -54,7 +55,8 @@ macro_rules! select_owners {
     ($rest:literal) => {
         concat!(
             "SELECT id, name, login, session, fetch_at, fetch_failures, generation, last_run_wall,
-                last_claim, copied_at, copied_wall, cancels_before FROM sendoff_accounts ",
+                last_claim, copied_at, copied_wall, cancels_before, login_cause
+            FROM sendoff_accounts ",
             $rest
         )
     };
@@ -72,6 +74,7 @@ impl Owner {
             },
             session: row.get(3)?,
             cancels_before: row.get(11)?,
+            login_cause: row.get(12)?,
             fetch_at: row.get(4)?,
             fetch_failures: row.get(5)?,
             generation: row.get(6)?,
@@ -144,6 +147,7 @@ impl Txn<'_> {
     pub(crate) fn set_login(&mut self, owner: &Owner, login: Login) -> Result<Owner> {
         let sql = "UPDATE sendoff_accounts
             SET login = ?1, session = session + 1, fetch_at = 0, fetch_failures = 0,
+                login_cause = NULL,
                 cancels_before = CASE ?1 WHEN 2 THEN session + 1 ELSE cancels_before END
             WHERE id = ?2";
         self.update_account(sql, [login as i64, owner.id])?;
@@ -191,21 +195,27 @@ impl Txn<'_> {
         }
         match event {
             LoginEvent::Fetched if owner.fetch_failures == 0 => return Ok(()),
-            LoginEvent::Fetched => owner.fetch_failures = 0,
+            LoginEvent::Fetched => (owner.fetch_failures, owner.login_cause) = (0, None),
             LoginEvent::Later(cause) => {
                 owner.fetch_failures = owner.fetch_failures.saturating_add(1);
                 let wait = backoff.pick(owner.fetch_failures, self.host.random.fraction());
-                owner.fetch_at = self.now.at + wait;
+                (owner.fetch_at, owner.login_cause) = (self.now.at + wait, Some(cause.clone()));
                 self.report(ErrorReport::new("credentials-failed", &owner.name, cause));
             }
             LoginEvent::Needed(cause) => {
-                owner.login = Login::Needed;
+                (owner.login, owner.login_cause) = (Login::Needed, Some(cause.clone()));
                 self.report(ErrorReport::new("needs-login", &owner.name, cause));
             }
         }
-        let sql =
-            "UPDATE sendoff_accounts SET login = ?, fetch_at = ?, fetch_failures = ? WHERE id = ?";
-        let values = params![owner.login as i64, owner.fetch_at, owner.fetch_failures, owner.id];
+        let sql = "UPDATE sendoff_accounts SET login = ?, fetch_at = ?, fetch_failures = ?,
+            login_cause = ? WHERE id = ?";
+        let values = params![
+            owner.login as i64,
+            owner.fetch_at,
+            owner.fetch_failures,
+            owner.login_cause,
+            owner.id
+        ];
         self.update_account(sql, values)
     }
 }

@@ -3,7 +3,7 @@
 //! `Retry-After` closes a gate. Failures of several different operations in a row narrow it to one
 //! probe at a time, and any real answer opens it again. Probes come from two turns, each with its
 //! own backoff: one rotates through everything that is ready, and one is kept for operations that
-//! were never tried, so that a few bad operations cannot make a new one wait.
+//! the server has never failed, so that a few bad operations cannot make a new one wait.
 
 use rusqlite::params;
 use serde::{Deserialize, Serialize};
@@ -16,6 +16,9 @@ use crate::error::{Error, Result};
 
 /// How many different operations must fail in a row to narrow a gate.
 const NARROW_AFTER: usize = 5;
+/// How many more may then fail their first try before that turn slows down: a dozen bad operations
+/// are not yet a dead server.
+const BENEFIT_OF_DOUBT: u32 = 8;
 
 #[derive(Clone)]
 pub(super) struct Gate {
@@ -86,7 +89,9 @@ impl GateState {
         } else if let Some(probe) = probe {
             let turn = if probe == Probe::Untried { &mut self.untried } else { &mut self.rotation };
             turn.failures = turn.failures.saturating_add(1);
-            turn.next_at = next_at(turn.failures);
+            let doubt =
+                if probe == Probe::Untried && !self.unreachable { BENEFIT_OF_DOUBT } else { 0 };
+            turn.next_at = next_at(turn.failures.saturating_sub(doubt).max(1));
         }
     }
 
@@ -151,15 +156,15 @@ impl Txn<'_> {
         Ok(())
     }
 
-    /// A ready operation that was never tried, from near one end of the bucket. The ends take turns.
+    /// A ready operation that the server has never failed, from near one end of the bucket. The ends take turns.
     pub(super) fn untried(&self, gate: &Gate, bucket: Bucket) -> Result<Option<i64>> {
         let mut ends = [
-            "SELECT seq FROM (SELECT seq, attempts FROM sendoff_operations INDEXED BY sendoff_by_phase
+            "SELECT seq FROM (SELECT seq, spent FROM sendoff_operations INDEXED BY sendoff_by_phase
                 WHERE receipt IS NULL AND bucket = ? AND phase = 0 ORDER BY rank, seq LIMIT 64)
-            WHERE attempts = 0",
-            "SELECT seq FROM (SELECT seq, attempts FROM sendoff_operations INDEXED BY sendoff_by_phase
+            WHERE spent = 0",
+            "SELECT seq FROM (SELECT seq, spent FROM sendoff_operations INDEXED BY sendoff_by_phase
                 WHERE receipt IS NULL AND bucket = ? AND phase = 0 ORDER BY rank DESC, seq DESC LIMIT 64)
-            WHERE attempts = 0",
+            WHERE spent = 0",
         ];
         ends.rotate_left(gate.state.untried.failures as usize % 2);
         ends.into_iter().find_map(|sql| self.value(sql, [bucket.0]).transpose()).transpose()

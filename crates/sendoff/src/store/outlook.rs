@@ -89,7 +89,7 @@ impl Txn<'_> {
                     gate.state.opens_at(untried).max(owner.fetch_at)
                 }
                 _ if phase.is_timer() => {
-                    first()?.max(gate.state.opens_at(phase == Phase::Delay)).max(owner.fetch_at)
+                    first()?.max(gate.state.opens_at(phase != Phase::Backoff)).max(owner.fetch_at)
                 }
                 _ => continue,
             };

@@ -105,6 +105,7 @@ impl Txn<'_> {
         if row.phase.is_blocked() || row.phase == Phase::DependencyFailed {
             waiting_for = self.blocker(&row)?.map(|blocker| blocker.id);
         }
+        let could_go = row.phase == Phase::Ready || row.phase.is_timer();
         Ok(OperationInfo {
             id: row.id,
             account: owner.name.clone(),
@@ -113,7 +114,7 @@ impl Txn<'_> {
             attempts: row.attempts,
             maybe_applied: row.mark.is_some(),
             last_status: row.last_status,
-            cause: row.cause,
+            cause: owner.login_cause.clone().filter(|_| could_go).or(row.cause),
             target,
             subject: row.subject,
             version: row.version,

@@ -76,6 +76,9 @@ impl Txn<'_> {
         let mut stepped = Stepped { marked: step.marked.clone(), ..Stepped::default() };
         if step.begins_run {
             self.next_generation(&mut owner)?;
+        }
+        if step.settled.is_empty() {
+            // Another connection may have left receipts that the callbacks have not seen.
             self.pending.unconfirmed.insert(owner.id);
         }
         stepped.delivered = self.settle_all(&step.settled, &step.plan)?;

@@ -226,3 +226,37 @@ async fn ids_lanes_and_unique_keys_are_per_account() {
     device.add([put("only-alices")]).await;
     assert_refused(bob.discard("only-alices").await, ErrorKind::NotFound, "bob");
 }
+
+#[tokio::test]
+async fn an_operation_says_why_its_account_has_no_credentials() {
+    let device = Device::new();
+    device.add([post("a")]).await;
+    for (error, reason) in [
+        (CredentialsError::later("the token server is away"), Reason::Backoff),
+        (CredentialsError::needs_login("the password has changed"), Reason::Login),
+    ] {
+        let cause = error.to_string();
+        let runner = device.sender().credentials(move |_| std::future::ready(Err(error.clone())));
+        device.rig.run(&runner, Until::idle()).await;
+        assert_eq!(device.waits("a", reason).await.cause, Some(cause));
+        device.sign_in().await.unwrap();
+    }
+    assert_eq!(device.waits("a", Reason::Ready).await.cause, None);
+}
+
+#[tokio::test]
+async fn hiding_a_quoted_token_leaves_the_apps_own_data_alone() {
+    let device = Device::new();
+    device.add([post("a")]).await;
+    let body = |token| {
+        format!(r#"{{"username":"alice.smith","org":"acme-corporation-of-mars","saw":"{token}"}}"#)
+    };
+    device.network.reply(Reply::new(412).with_body(body(r"0123456789\/abcdef")));
+    let credentials = Credentials::new("alice")
+        .bearer("0123456789/abcdef")
+        .header("cookie", "username=alice.smith")
+        .header("x-tenant", "acme-corporation-of-mars");
+    let runner = device.sender().credentials(move |_| std::future::ready(Ok(credentials.clone())));
+    device.drain_with(&runner).await;
+    assert_eq!(device.details("a").await.reply.unwrap().body(), body("[redacted]").as_bytes());
+}

@@ -166,3 +166,21 @@ async fn an_operation_has_its_endpoints_promises_unless_it_makes_its_own() {
     assert_eq!(device.waits("shared", Reason::TooManyAttempts).await.attempts, 3);
     assert_eq!(device.clock.elapsed(), 2 * HOUR);
 }
+
+#[tokio::test]
+async fn bad_operations_at_both_ends_or_one_moment_offline_cost_the_rest_only_seconds() {
+    let device = Device::answered_by(|request| {
+        Reply::new(if key(request).starts_with("bad") { 500 } else { 200 })
+    });
+    let ids = (0..42).map(|n| format!("{}{n}", if (6..36).contains(&n) { "good" } else { "bad" }));
+    device.add(ids.map(|id| put(&id))).await;
+    let runner = device.sender().concurrency(1);
+    device.rig.run(&runner, Until::stopped().within(15 * SECOND)).await;
+    assert_eq!(device.status().await.unwrap().delivered, 30);
+
+    device.rig.run(&runner, Until::stopped().within(HOUR)).await;
+    device.add([put("new")]).await;
+    device.network.refuse();
+    device.rig.run(&runner, Until::stopped().within(15 * SECOND)).await;
+    assert_eq!(device.is("new", State::Delivered).await.attempts, 2);
+}

@@ -26,6 +26,8 @@ CREATE TABLE sendoff_accounts (
     cancels_before INTEGER NOT NULL DEFAULT 0,
     fetch_at INTEGER NOT NULL DEFAULT 0,
     fetch_failures INTEGER NOT NULL DEFAULT 0,
+    -- Why the last fetch of credentials failed, or why the account needs login.
+    login_cause TEXT,
     generation INTEGER NOT NULL DEFAULT 0,
     last_run_wall INTEGER,
     last_claim INTEGER NOT NULL DEFAULT 0,
