@@ -161,6 +161,7 @@ data class RunReport internal constructor(
  * @property delay How long from now. A delayed wake-up is the account's earliest for these [needs].
  * @property needs The device conditions under which the run is of use.
  * @property generation Changes whenever a run of the account begins or ends.
+ * @property key A name for a scheduler that keeps existing work of the same name. No run that has begun has it.
  */
 @Serializable
 @ConsistentCopyVisibility
@@ -169,6 +170,7 @@ data class Wake internal constructor(
     @SerialName("delay_ms") val delay: Duration,
     val needs: Set<Condition>,
     val generation: Long,
+    val key: String,
 )
 
 /**
