@@ -120,9 +120,9 @@ pub(crate) fn scrub(outcome: &mut Outcome, credentials: Option<&Credentials>) {
 
 /// The parts of a header's value that may be secret: not a cookie's name.
 fn secrets<'a>(name: &'a str, value: &'a str) -> impl Iterator<Item = &'a str> {
-    value.split([' ', ';']).map(move |part| match part.split_once('=') {
-        Some((_, value)) if name == "cookie" => value,
-        _ => part,
+    value.split([' ', ';']).flat_map(move |part| {
+        let assigned = part.split_once('=').map(|(_, value)| value.trim_matches(['"', ',']));
+        Some(part).filter(|_| name != "cookie").into_iter().chain(assigned)
     })
 }
 

@@ -57,10 +57,11 @@ impl Account {
     /// own tables on the outbox's file change together with the outbox. Register it at each start.
     /// Superseded and discarded operations leave receipts too, so check [`Receipt::state`].
     ///
-    /// It is a [cursor](Self::cursor) called `name`, so it also gets what ended while it was not
-    /// registered, or on another connection, at a runner's next step. If it fails, its writes are undone, the failure is reported, and it gets the same
-    /// receipt again at the next run or receipt. It runs on the store's thread: it may call
-    /// [`enqueue_in`](Self::enqueue_in), but must not wait for the outbox or end the transaction.
+    /// It is a [cursor](Self::cursor) called `name`, so it also gets, at a runner's next step, what
+    /// ended on another connection or while it was not registered. If it fails, its writes are
+    /// undone, the failure is reported, and it gets the same receipt again at the next run or
+    /// receipt. It runs on the store's thread: it may call [`enqueue_in`](Self::enqueue_in), but must
+    /// not wait for the outbox or end the transaction.
     pub async fn on_receipt<F>(&self, name: &str, confirm: F) -> Result<()>
     where
         F: Fn(&Connection, &Receipt) -> Result<(), BoxError> + Send + Sync + 'static,

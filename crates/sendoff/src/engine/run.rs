@@ -59,6 +59,7 @@ pub(crate) fn run(runner: &Runner, until: Until) -> impl Future<Output = Result<
             due: true,
             failures: 0,
             marked: BTreeSet::new(),
+            last_receipt: 0,
             settled: take(&mut *lock(&runner.unsaved)),
             login_events: Vec::new(),
             source: SourceState::Unread,
@@ -109,6 +110,7 @@ struct Run<'a> {
     due: bool,
     failures: u32,
     marked: BTreeSet<i64>,
+    last_receipt: i64,
     settled: Vec<Settlement>,
     login_events: Vec<(i64, LoginEvent)>,
     source: SourceState,
@@ -221,6 +223,7 @@ impl Run<'_> {
             },
             source_failed: has_source && self.source != SourceState::Emptied,
             marked: self.marked.clone(),
+            last_receipt: self.last_receipt,
         };
         self.sent = Some(sent);
         step
@@ -235,6 +238,7 @@ impl Run<'_> {
             Err(error) => return self.step_failed(sent, error).map(|()| false),
         };
         (self.begun, self.failures, self.marked) = (true, 0, stepped.marked);
+        self.last_receipt = stepped.last_receipt;
         self.seen += u64::from(stepped.wrote);
         self.report.delivered += stepped.delivered;
         self.rechecked &= stepped.parcels.is_empty();

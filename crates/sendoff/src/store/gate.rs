@@ -156,7 +156,8 @@ impl Txn<'_> {
         Ok(())
     }
 
-    /// A ready operation that the server has never failed, from near one end of the bucket. The ends take turns.
+    /// A ready operation that the server has never failed, from near one end of the bucket.
+    /// The ends take turns.
     pub(super) fn untried(&self, gate: &Gate, bucket: Bucket) -> Result<Option<i64>> {
         let mut ends = [
             "SELECT seq FROM (SELECT seq, spent FROM sendoff_operations INDEXED BY sendoff_by_phase

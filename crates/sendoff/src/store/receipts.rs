@@ -73,9 +73,7 @@ impl Txn<'_> {
     }
 
     pub(crate) fn acknowledge(&mut self, owner: &Owner, name: &str, number: i64) -> Result<()> {
-        self.flush()?;
-        let sql = "SELECT last_receipt FROM sendoff_accounts WHERE id = ?";
-        if number > self.value(sql, [owner.id])?.unwrap_or(0) {
+        if number > self.last_receipt(owner.id)? {
             return Err(Error::invalid(format!("there is no receipt {number} yet")));
         }
         if number > self.cursor(owner, name)? {

@@ -96,6 +96,10 @@ impl Txn<'_> {
         let wait = backoff.max(pause.unwrap_or(0));
         row.wait_until = if wait == 0 { 0 } else { self.now.at + wait };
         row.wait_phase = match pause {
+            // The gate keeps a busy server's pause, so the longer wait is ours to end.
+            Some(pause) if pause < backoff && outcome.evidence == Evidence::ServerBusy => {
+                Phase::Backoff
+            }
             Some(_) => Phase::RetryAfter,
             None if lacked_network(outcome) => Phase::Unreachable,
             None => Phase::Backoff,

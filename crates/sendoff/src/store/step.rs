@@ -35,6 +35,8 @@ pub(crate) struct Step {
     pub(crate) credentials: Option<Option<i64>>,
     pub(crate) close: Close,
     pub(crate) source_failed: bool,
+    /// What the step before found.
+    pub(crate) last_receipt: i64,
     /// Gates that this run has already marked as unhandled. Marking them once keeps two runners
     /// with different handlers from waking each other for ever.
     pub(crate) marked: BTreeSet<i64>,
@@ -62,6 +64,7 @@ pub(crate) struct Stepped {
     /// Set if the run has ended.
     pub(crate) next_runs: Option<Vec<Wake>>,
     pub(crate) delivered: u64,
+    pub(crate) last_receipt: i64,
     pub(crate) marked: BTreeSet<i64>,
     /// Whether this step counts among the host's changes.
     pub(crate) wrote: bool,
@@ -77,11 +80,12 @@ impl Txn<'_> {
         if step.begins_run {
             self.next_generation(&mut owner)?;
         }
-        if step.settled.is_empty() {
+        if step.begins_run || step.last_receipt != self.last_receipt(owner.id)? {
             // Another connection may have left receipts that the callbacks have not seen.
             self.pending.unconfirmed.insert(owner.id);
         }
         stepped.delivered = self.settle_all(&step.settled, &step.plan)?;
+        stepped.last_receipt = self.last_receipt(owner.id)?;
         // What a callback enqueues is then claimed by this very step.
         self.confirm_receipts()?;
         // A 401 to push registration is about the app's account, not the reserved one.

@@ -175,14 +175,16 @@ impl<'a> Txn<'a> {
         *self.pending.tallies.entry((account, phase, bucket)).or_default() += change;
     }
 
+    pub(super) fn last_receipt(&self, account: i64) -> Result<i64> {
+        if let Some(last) = self.pending.last_receipts.get(&account) {
+            return Ok(*last);
+        }
+        let sql = "SELECT last_receipt FROM sendoff_accounts WHERE id = ?";
+        Ok(self.value(sql, [account])?.unwrap_or_default())
+    }
+
     pub(super) fn next_receipt(&mut self, account: i64) -> Result<i64> {
-        let last = match self.pending.last_receipts.get(&account) {
-            Some(last) => *last,
-            None => {
-                let sql = "SELECT last_receipt FROM sendoff_accounts WHERE id = ?";
-                self.value(sql, [account])?.unwrap_or_default()
-            }
-        };
+        let last = self.last_receipt(account)?;
         self.pending.last_receipts.insert(account, last + 1);
         self.pending.unconfirmed.insert(account);
         Ok(last + 1)

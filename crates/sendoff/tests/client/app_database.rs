@@ -166,3 +166,19 @@ async fn what_a_callback_enqueues_is_sent_by_the_same_run() {
     assert_eq!(alice.runner(network).run(Until::drained()).await.unwrap().delivered, 2);
     outbox.close().await;
 }
+
+#[tokio::test]
+async fn a_callback_that_enqueues_and_then_fails_does_not_keep_a_runner_busy() {
+    let device = Device::new();
+    let (account, calls) = (sendoff::Account::clone(&device), Log::new());
+    let counted = calls.clone();
+    let failing = move |db: &Connection, _: &sendoff::Receipt| {
+        assert!(counted.push(()) < 100, "it is called for ever");
+        account.enqueue_in(db, post("follow-up"))?;
+        Err("the app's table is missing".into())
+    };
+    device.on_receipt("app", failing).await.unwrap();
+    device.add([post("a")]).await;
+    device.run_for(HOUR).await;
+    assert_eq!((calls.all().len(), device.sent()), (1, vec!["a".to_owned()]));
+}

@@ -234,3 +234,14 @@ async fn setting_the_date_back_does_not_reopen_a_dedupe_window() {
     assert_eq!(device.drain().await.attempts, 0);
     device.waits("a", Reason::OutcomeUnknown).await;
 }
+
+#[tokio::test]
+async fn send_now_ends_a_backoff_that_outlasts_the_servers_pause_but_not_the_pause() {
+    let device = Device::new();
+    device.add([post("a").retry(RetryPolicy::list([HOUR]))]).await;
+    device.network.reply(Reply::new(503).with_header("retry-after", "60"));
+    device.run_once().await;
+    device.send_now().await.unwrap();
+    device.drain().await;
+    assert_eq!((device.sent().len(), device.clock.elapsed()), (2, MINUTE));
+}
