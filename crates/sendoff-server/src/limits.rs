@@ -14,6 +14,7 @@ pub struct Limits {
     pub(crate) writer_time: Duration,
     pub(crate) batch_items: usize,
     pub(crate) batch_bytes: usize,
+    pub(crate) batch_time: Duration,
     pub(crate) requests_per_tenant: usize,
 }
 
@@ -27,6 +28,7 @@ impl Default for Limits {
             writer_time: Duration::from_secs(2),
             batch_items: 1000,
             batch_bytes: 32 * MIB,
+            batch_time: Duration::from_secs(5),
             requests_per_tenant: 256,
         }
     }
@@ -75,7 +77,13 @@ impl Limits {
         Self { batch_bytes, ..self }
     }
 
-    /// The most writes and batches that one tenant has running in this process: 256 by default,
+    /// How long a batch goes on starting items: 5 s by default, then the rest are skipped. With the
+    /// handler's time this stays under a client's timeout, after which all would be "maybe".
+    pub fn batch_time(self, batch_time: Duration) -> Self {
+        Self { batch_time, ..self }
+    }
+
+    /// The most requests and batches that one tenant has running in this process: 256 by default,
     /// then 429.
     pub fn requests_per_tenant(self, requests_per_tenant: usize) -> Self {
         Self { requests_per_tenant, ..self }

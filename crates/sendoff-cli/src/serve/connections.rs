@@ -11,7 +11,7 @@ use hyper_util::server::graceful::GracefulShutdown;
 use hyper_util::service::TowerToHyperService;
 use tokio::net::TcpListener;
 
-/// How long a connection may take over a request's head, or stay idle.
+/// How long a connection may take over a request's head, stay idle, or leave a reply unread.
 const HEAD_TIME: Duration = Duration::from_secs(20);
 /// How long running requests get after a signal.
 const GRACE: Duration = Duration::from_secs(10);
@@ -28,6 +28,9 @@ pub(super) async fn serve(mut listener: TcpListener, app: Router, stop: impl Fut
             () = &mut stop => break,
         };
         stream.set_nodelay(true).ok();
+        // A client that stops reading would otherwise keep its reply in memory for ever.
+        #[cfg(target_os = "linux")]
+        rustix::net::sockopt::set_tcp_user_timeout(&stream, HEAD_TIME.as_millis() as u32).ok();
         tokio::spawn(open.watch(http.serve_connection(TokioIo::new(stream), service.clone())));
     }
     drop(listener);

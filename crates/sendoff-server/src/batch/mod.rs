@@ -100,10 +100,12 @@ impl Batches {
         let mut lanes = HashMap::<String, Lane>::new();
         let mut keys = HashSet::new();
         let mut last_commit = None::<Fate>;
+        let started = tokio::time::Instant::now();
         for item in items {
             let (key, name, mut alone) = (item.key.clone(), item.lane.clone(), Lane::default());
             let lane = name.clone().map_or(&mut alone, |name| lanes.entry(name).or_default());
-            if lane.failed || size > REPLIES_BYTES {
+            let late = !ran.is_empty() && started.elapsed() >= self.layer.0.limits.batch_time;
+            if lane.failed || late || size > REPLIES_BYTES {
                 ran.push(Ran { lane: name, result: skipped(key), commit: None });
                 continue;
             }

@@ -98,12 +98,7 @@ impl Settings {
         body: Body,
         most: usize,
     ) -> Result<(Bytes, Slot), Refusal> {
-        let allowed = self.limits.requests_per_tenant;
-        let enter = || {
-            self.running.enter(tenant.0.clone(), allowed).ok_or_else(|| {
-                Kind::TooManyRequests.because(format!("{allowed} of your requests are running"))
-            })
-        };
+        let enter = || self.enter(tenant);
         let mut slot = None;
         let growing = |size| {
             if size > UNCOUNTED_BYTES && slot.is_none() {
@@ -113,6 +108,14 @@ impl Settings {
         };
         let bytes = body::receive(body, most, self.limits.body_time, growing).await?;
         Ok((bytes, slot.map_or_else(enter, Ok)?))
+    }
+
+    /// Takes one of the tenant's places.
+    pub(crate) fn enter(&self, tenant: &Tenant) -> Result<Slot, Refusal> {
+        let allowed = self.limits.requests_per_tenant;
+        self.running.enter(tenant.0.clone(), allowed).ok_or_else(|| {
+            Kind::TooManyRequests.because(format!("{allowed} of your requests are running"))
+        })
     }
 }
 

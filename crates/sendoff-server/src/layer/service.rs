@@ -107,6 +107,7 @@ impl IdempotencyLayer {
         };
         parts.extensions.insert(tenant.clone());
         if parts.method.is_safe() {
+            let _slot = in_batch.is_none().then(|| settings.enter(&tenant)).transpose()?;
             return Ok(("read", handler(Request::from_parts(parts, body)).await));
         }
 

@@ -1,3 +1,5 @@
+use std::time::Duration;
+
 use axum::Router;
 use axum::extract::Path;
 use axum::http::HeaderMap;
@@ -140,6 +142,14 @@ async fn a_batch_over_a_limit_or_unreadable_is_refused_whole() {
     form.await.refused(400, "request-invalid");
     assert_eq!(app.batch([item("k", None, "write; write")]).await.statuses(), [413]);
     assert_eq!(app.effects().await, 0);
+}
+
+#[tokio::test]
+async fn all_but_the_first_item_are_skipped_once_the_batchs_time_is_up() {
+    let app = App::new().await.with(|layer| layer.limits(patient().batch_time(Duration::ZERO)));
+    let items = [item("a", None, "write"), item("b", None, "write")];
+    assert_eq!(app.batch(items).await.statuses(), [201, 0]);
+    assert_eq!(app.effects().await, 1);
 }
 
 #[tokio::test]

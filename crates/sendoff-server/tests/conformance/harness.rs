@@ -25,7 +25,7 @@ pub(crate) const START: u64 = 1_800_000_000;
 /// No time limit that a loaded machine could reach.
 pub(crate) fn patient() -> Limits {
     let long = Duration::from_secs(600);
-    Limits::default().handler_time(long).writer_time(long).body_time(long)
+    Limits::default().handler_time(long).writer_time(long).body_time(long).batch_time(long)
 }
 
 pub(crate) fn tenant_of(request: &Parts) -> Option<String> {

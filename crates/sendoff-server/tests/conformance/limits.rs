@@ -48,6 +48,7 @@ async fn a_tenant_at_its_limit_is_refused_and_no_other_is() {
     let got = app.write("b", "write").await.refused(429, "too-many-requests");
     assert_eq!(got.header("retry-after"), Some("1"));
     app.batch([]).await.refused(429, "too-many-requests");
+    app.call("GET", "/do", "").await.refused(429, "too-many-requests");
     let large = stalling_after("x".repeat(100_000));
     app.call("POST", "/do", large).key("c").await.refused(429, "too-many-requests");
     app.write("b", "write").user("bob").await.is(201);
