@@ -93,6 +93,9 @@ impl Notebook {
             SyncState::Held { operation, .. } => (operation, None),
             _ => bail!("note {id} has nothing to resolve"),
         };
+        // A second create, under a new id, would make a second note.
+        let known = theirs.is_some() || !held.maybe_applied;
+        ensure!(known, "the server may have note {id} already: look its upload up first");
         let behind = Query::new().subject(upload::subject(id)).after(held.position);
         let behind = self.account.list(behind).await?;
         let newest = behind.last().unwrap_or(&held).version;

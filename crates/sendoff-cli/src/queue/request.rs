@@ -76,7 +76,7 @@ impl Request {
             let (name, value) = header
                 .split_once(':')
                 .ok_or_else(|| exit::wrong_call("a header (-H) must read like 'Name: value'"))?;
-            new = new.header(name, value);
+            new = new.header(name.trim(), value);
         }
         // `json` marks the body as JSON, and `body` then puts the caller's own bytes in.
         new = with(new, self.json.as_deref().map(json).transpose()?, |new, text| {

@@ -2,8 +2,9 @@
 
 use std::convert::Infallible;
 use std::process::ExitCode;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
+use anyhow::Context as _;
 use clap::builder::RangedU64ValueParser;
 use sendoff::{Account, ErrorKind, RetryPolicy, State, Until};
 
@@ -13,6 +14,8 @@ use crate::output::Progress;
 use crate::{duration, exit, signals, words};
 
 const DEFAULT_MAX_BACKOFF: Duration = Duration::from_secs(300);
+/// How long past `--for` another process's write lock is waited for.
+const LOCK_PATIENCE: Duration = Duration::from_secs(5);
 const REDRAW: Duration = Duration::from_millis(100);
 
 /// Send one account's operations, until none can make progress
@@ -49,7 +52,7 @@ pub(crate) struct Args {
     /// The first wait after a failure; it doubles from there
     #[arg(long, value_name = "DUR", default_value = "1s", value_parser = duration::parse)]
     backoff: Duration,
-    /// The longest such wait; it does not shorten Retry-After [default: 5m, or --backoff if longer]
+    /// The longest such wait; it does not shorten Retry-After [default: 5m, or about --backoff if longer]
     #[arg(long, value_name = "DUR", value_parser = duration::parse)]
     max_backoff: Option<Duration>,
     /// Send many operations in one request, to /sendoff/batch at their origin
@@ -65,19 +68,26 @@ pub(crate) async fn run(db: &Db, args: Args) -> anyhow::Result<ExitCode> {
     let transport = args.connection.transport()?;
     let outbox = db.follow(if args.follow { IfMissing::Announce } else { IfMissing::Empty })?;
     let account = outbox.account(&args.account);
-    account.sign_in().await.map_err(refused)?;
-    if args.now {
-        account.send_now().await?;
-    }
+    let started = Instant::now();
+    let sign_in = async {
+        account.sign_in().await?;
+        if args.now { account.send_now().await } else { Ok(()) }
+    };
+    let patience = args.within.map_or(Duration::MAX, |within| within.saturating_add(LOCK_PATIENCE));
+    let signed_in = tokio::time::timeout(patience, sign_in).await;
+    signed_in.context("the store is locked by another process")?.map_err(refused)?;
+    let left = args.within.map(|within| within.saturating_sub(started.elapsed()));
 
-    let cap = args.max_backoff.unwrap_or(DEFAULT_MAX_BACKOFF.max(args.backoff));
+    let cap = args
+        .max_backoff
+        .unwrap_or(DEFAULT_MAX_BACKOFF.max(args.backoff.saturating_add(args.backoff / 4)));
     let mut runner = args.connection.runner(&account, transport).concurrency(args.concurrency);
     runner = runner.retry(RetryPolicy::exponential(args.backoff, cap));
     runner = args.lease.into_iter().fold(runner, sendoff::Runner::lease);
     runner = if args.batch { runner.batch() } else { runner };
     // Up to here nothing is claimed, and a signal simply ends the process, even behind a lock.
     let until = if args.follow { Until::stopped() } else { Until::drained() };
-    let until = args.within.into_iter().fold(until, Until::within).or_cancelled(signals::stop()?);
+    let until = left.into_iter().fold(until, Until::within).or_cancelled(signals::stop()?);
 
     let report = tokio::select! {
         report = runner.run(until) => report.map_err(refused)?,

@@ -161,7 +161,7 @@ impl Checks {
         Ok(match doubt {
             Some(doubt) => Unsure.because(doubt),
             None => Pass.because(format!(
-                "{RACE_WIDTH} simultaneous copies ran once, in each of {RACE_ROUNDS} rounds"
+                "one of {RACE_WIDTH} simultaneous copies was answered as new, in each of {RACE_ROUNDS} rounds"
             )),
         })
     }

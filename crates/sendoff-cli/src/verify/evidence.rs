@@ -2,7 +2,8 @@
 //!
 //! Two writes of one body under two keys are two runs for certain, so the fields in which their
 //! replies differ are the traces that a run leaves. Later replies are compared in those fields
-//! alone. Ids outrank the other traces: a timestamp or a request id may be new on a replay too.
+//! alone. Ids outrank the other traces: a timestamp may be new on a replay too. A request id
+//! always may, so it is no trace at all.
 
 use super::reply::Reply;
 
@@ -29,6 +30,7 @@ impl Traces {
         let differing = one_run.fields().into_iter().filter_map(|(path, value)| {
             theirs.get(&path).is_some_and(|their| *their != value).then_some(path)
         });
+        let differing = differing.filter(|path| !names_a_request(path));
         let (ids, others) = differing.partition(|path| names_a_record(path));
         Self { ids, others }
     }
@@ -59,12 +61,16 @@ impl Traces {
 fn names_a_record(path: &str) -> bool {
     let name = path.rsplit('/').next().unwrap_or(path);
     let lower = name.to_ascii_lowercase();
-    let is_id = ["id", "uuid", "seq", "location"].contains(&lower.as_str())
+    ["id", "uuid", "seq", "location"].contains(&lower.as_str())
         || lower.ends_with("_id")
         || name.ends_with("Id")
-        || name.ends_with("ID");
-    let path = path.to_ascii_lowercase();
-    is_id && !["request", "req_", "trace", "span", "correlation"].iter().any(|of| path.contains(of))
+        || name.ends_with("ID")
+}
+
+fn names_a_request(path: &str) -> bool {
+    let lower = path.to_ascii_lowercase();
+    let of_a_request = ["request", "req_", "trace", "span", "correlation"];
+    names_a_record(path) && of_a_request.iter().any(|of| lower.contains(of))
 }
 
 #[cfg(test)]
@@ -105,6 +111,8 @@ mod tests {
     #[test]
     fn replies_without_traces_show_nothing() {
         assert_eq!(runs(["", "", ""]), Runs::Unknown);
+        let body = |n| format!(r#"{{"ok":true,"request_id":{n}}}"#);
+        assert_eq!(runs([&body(1), &body(2), &body(3)]), Runs::Unknown);
         assert_eq!(runs([r#"{"id":"k1"}"#, r#"{"id":"k2"}"#, r#"{"id":"k1"}"#]), Runs::Unknown);
         assert_eq!(runs([r#"{"id":1}"#, r#"{"id":2}"#, r#"{"seen":true}"#]), Runs::Unknown);
     }
