@@ -68,14 +68,15 @@ impl Store {
         handler: impl FnOnce(Sql) -> Handling + Send + 'static,
     ) -> Result<Outcome, Refusal> {
         let backend = self.0.clone();
-        let work = async move {
+        // Boxed, or every future around this one would be as large, and be copied at each step.
+        let work = Box::pin(async move {
             let _slot = slot;
             match backend {
                 Backend::Sqlite(store) => store.run(attempt, handler).await,
                 #[cfg(feature = "postgres")]
                 Backend::Postgres(store) => store.run(attempt, handler).await,
             }
-        };
+        });
         if matches!(&self.0, Backend::Sqlite(store) if store.is_inline()) {
             return work.await;
         }

@@ -16,7 +16,8 @@ CREATE TABLE sendoff_server_keys (
     status      BIGINT NOT NULL CHECK (status BETWEEN 200 AND 299),
     headers     BYTEA NOT NULL,
     body        BYTEA NOT NULL,
-    PRIMARY KEY (tenant, key)
+    -- The key leads: the client's keys ascend with time, so all tenants write to the same few pages.
+    PRIMARY KEY (key, tenant)
 );
 CREATE INDEX sendoff_server_keys_by_age ON sendoff_server_keys (created_at);
 
@@ -64,22 +65,21 @@ CREATE INDEX sendoff_server_push_bound ON sendoff_server_push (updated_at) WHERE
 CREATE INDEX sendoff_server_push_tombstones ON sendoff_server_push (updated_at) WHERE token IS NULL;
 CREATE INDEX sendoff_server_push_strays ON sendoff_server_push (stray) WHERE stray IS NOT NULL;
 
--- Takes the key's lock if it is free, and then reads the key's record, in one round trip. These
--- must be two statements: the second needs a snapshot that is younger than the lock.
-CREATE FUNCTION sendoff_server_claim(
-    its_tenant TEXT, its_key TEXT, limit_ms TEXT,
-    OUT alone BIGINT, OUT pruned_until BIGINT,
-    OUT fingerprint BYTEA, OUT status BIGINT, OUT headers BYTEA, OUT body BYTEA
-) LANGUAGE plpgsql VOLATILE AS $$
+-- Takes the key's lock if it is free, and then looks for the key, in one round trip. These must be
+-- two statements: the second needs a snapshot that is younger than the lock. It answers one word,
+-- because a function that answers a row costs every first request half as much again.
+CREATE FUNCTION sendoff_server_claim(its_tenant TEXT, its_key TEXT, limit_ms TEXT)
+RETURNS TEXT LANGUAGE plpgsql VOLATILE AS $$
 BEGIN
-    alone := pg_try_advisory_xact_lock(hashtextextended(
-        its_key, hashtextextended(its_tenant, 'sendoff_server_keys'::regclass::oid::bigint)))::int;
+    IF NOT pg_try_advisory_xact_lock(hashtextextended(
+        its_key, hashtextextended(its_tenant, 'sendoff_server_keys'::regclass::oid::bigint)))
+    THEN
+        RETURN 'busy';
+    END IF;
     -- For this transaction only: neither a runaway statement nor a frozen replica keeps the lock.
     limit_ms := set_config('statement_timeout', limit_ms, true);
     limit_ms := set_config('idle_in_transaction_session_timeout', limit_ms, true);
-    SELECT state.pruned_until, record.fingerprint, record.status, record.headers, record.body
-    INTO pruned_until, fingerprint, status, headers, body
-    FROM sendoff_server_state AS state
-    LEFT JOIN sendoff_server_keys AS record ON record.tenant = its_tenant AND record.key = its_key;
+    PERFORM FROM sendoff_server_keys WHERE key = its_key AND tenant = its_tenant;
+    RETURN CASE WHEN FOUND THEN 'known' ELSE 'new' END;
 END
 $$;

@@ -3,12 +3,12 @@
 
 use std::time::Duration;
 
-use sqlx::PgTransaction;
+use sqlx::{PgConnection, PgTransaction};
 use tokio::time::timeout;
 
 use super::tx::lend;
 use super::{PostgresStore, query};
-use crate::attempt::{Attempt, Found, Handling, Outcome, REMEMBER};
+use crate::attempt::{Attempt, FIND, Found, Handling, Outcome, REMEMBER};
 use crate::refusal::Refusal;
 use crate::store::{Row, Sql, Value};
 use crate::{Error, ErrorKind};
@@ -16,7 +16,7 @@ use crate::{Error, ErrorKind};
 /// How long the database may be silent on one of our own steps.
 pub(super) const STEP_TIME: Duration = Duration::from_secs(10);
 
-const CLAIM: &str = "SELECT * FROM sendoff_server_claim($1, $2, $3)";
+const CLAIM: &str = "SELECT sendoff_server_claim($1, $2, $3)";
 
 pub(super) fn silent() -> Error {
     Error::new(ErrorKind::Unavailable, format!("the database did not answer in {STEP_TIME:?}"))
@@ -37,6 +37,24 @@ async fn commit(tx: PgTransaction<'static>) -> Result<(), Error> {
             _ => error.clone().with_kind(ErrorKind::Uncertain),
         }
     })
+}
+
+/// Locks the key if it is free, and answers as [`Attempt::judge`] does.
+async fn claim(
+    db: &mut PgConnection,
+    attempt: &Attempt,
+) -> Result<Result<Option<Outcome>, Refusal>, Error> {
+    let mut values = attempt.identity();
+    // A little longer, so that the layer's own timer is the one that normally fires.
+    let limit = attempt.limits.handler_time + Duration::from_secs(1);
+    values.push(Value::Text(limit.as_millis().to_string()));
+    let key = Row::only(step(query(db, CLAIM, values)).await?)?.text()?;
+    // Only a repeat states an age, and only then does it matter what has been pruned.
+    if key == "new" && attempt.age.is_none() {
+        return Ok(Ok(None));
+    }
+    let mut row = Row::only(step(query(db, FIND, attempt.identity())).await?)?;
+    Ok(attempt.judge(Found::read(&mut row)?, key != "busy"))
 }
 
 impl PostgresStore {
@@ -62,13 +80,7 @@ impl PostgresStore {
         handler: impl FnOnce(Sql) -> Handling,
     ) -> Result<Outcome, Refusal> {
         let mut tx = self.begin().await?;
-        let mut values = attempt.identity();
-        // A little longer, so that the layer's own timer is the one that normally fires.
-        let limit = attempt.limits.handler_time + Duration::from_secs(1);
-        values.push(Value::Text(limit.as_millis().to_string()));
-        let mut row = Row::only(step(query(&mut tx, CLAIM, values)).await?)?;
-        let alone = row.int()? == 1;
-        match attempt.judge(Found::read(&mut row)?, alone) {
+        match claim(&mut tx, &attempt).await? {
             Ok(None) => {}
             Ok(Some(replay)) => return Ok(replay),
             Err(refusal) => {

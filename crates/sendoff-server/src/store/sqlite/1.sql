@@ -16,7 +16,8 @@ CREATE TABLE sendoff_server_keys (
     status      INTEGER NOT NULL CHECK (status BETWEEN 200 AND 299),
     headers     BLOB NOT NULL,
     body        BLOB NOT NULL,
-    PRIMARY KEY (tenant, key)
+    -- The key leads: the client's keys ascend with time, so all tenants write to the same few pages.
+    PRIMARY KEY (key, tenant)
 );
 CREATE INDEX sendoff_server_keys_by_age ON sendoff_server_keys (created_at);
 
