@@ -28,6 +28,8 @@ impl Queue for Apalis {
         SqliteStorage::setup(&pool).await?;
         // `setup` leaves the connection at `synchronous = OFF`.
         sqlx::raw_sql(AssertSqlSafe(durability.pragma())).execute(&pool).await?;
+        // Through this index, SQLite reads all of the worker's jobs for each acknowledgement.
+        sqlx::raw_sql("DROP INDEX LIdx").execute(&pool).await?;
         Ok(Self { storage: SqliteStorage::new(&pool).with_config(config()), inserts })
     }
 
