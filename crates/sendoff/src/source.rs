@@ -39,7 +39,7 @@ pub struct SourceRow {
 
 impl SourceRow {
     /// `position` grows in commit order and is never used twice. `operation` is JSON, as
-    /// [`Operation::from_json`](crate::Operation::from_json) reads it.
+    /// [`Operation::to_json`](crate::Operation::to_json) writes it.
     pub fn new(position: i64, id: impl Into<String>, operation: impl Into<String>) -> Self {
         Self { position, id: id.into(), operation: operation.into() }
     }

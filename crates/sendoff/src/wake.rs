@@ -32,6 +32,9 @@ pub struct Wake {
 impl Wake {
     /// A name for a scheduler that keeps existing work of the same name and drops the new. It
     /// differs from the name of any run that has begun, so such a scheduler cannot lose the wish.
+    ///
+    /// While `needs` are not met, no run for them can be going, and each new generation would add a
+    /// waiting job: use a name of the account and the needs alone then.
     pub fn key(&self) -> String {
         let when = if self.delay.is_zero() { "now" } else { "later" };
         format!("sendoff/{when}/{}/{}/{}", self.generation, self.needs.0, self.account)

@@ -116,6 +116,13 @@ impl Operation {
         Line::parse(line)?.try_into()
     }
 
+    /// Checks the operation and writes it as one line of that format, as a
+    /// [source](crate::Source)'s row needs.
+    pub fn to_json(&self) -> Result<String> {
+        let line = Line::from(self.clone().validate()?.operation);
+        serde_json::to_string(&line).map_err(|error| Error::invalid(error.to_string()))
+    }
+
     /// The body, sent exactly as given.
     pub fn body(mut self, bytes: impl Into<Vec<u8>>) -> Self {
         self.body = bytes.into();

@@ -124,3 +124,15 @@ async fn importing_one_export_twice_adds_nothing() {
     import(&new, export(&old).await).await.unwrap();
     assert_eq!(new.unfinished().await, ["a", "b"]);
 }
+
+#[tokio::test]
+async fn an_operation_written_as_json_is_the_same_operation() {
+    let device = Device::new();
+    let operation = post("a").json(&[1.5]).lane("notes").header("X-App", "1").dedupe_window(DAY);
+    let line = operation.to_json().unwrap();
+    device.add([operation, sendoff::Operation::from_json(&line).unwrap()]).await;
+    assert_eq!(device.unfinished().await, ["a"]);
+    assert!(
+        post("a").header("cookie", "x").to_json().unwrap_err().to_string().contains("credentials")
+    );
+}
