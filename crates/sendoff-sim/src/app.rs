@@ -67,6 +67,8 @@ impl App {
         for name in ACCOUNTS {
             let (account, told) = (app.outbox.account(name), app.process.clone());
             at_once(account.on_receipt("app", move |_, receipt| {
+                // The record cannot roll back as the app's tables would, so this transaction commits.
+                told.sim.with(|world| world.tasks.spared = true);
                 told.tell(receipt);
                 Ok(())
             }))?;

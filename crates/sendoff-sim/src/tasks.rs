@@ -30,6 +30,8 @@ pub(crate) struct Tasks {
     /// For each doomed process, the steps that it has left.
     pub(crate) fuses: BTreeMap<Pid, u64>,
     current: (u64, Pid),
+    /// No fuse burns for the rest of this poll.
+    pub(crate) spared: bool,
     last_task: u64,
     last_pid: Pid,
     steps: u64,
@@ -109,7 +111,8 @@ impl Sim {
                 world.fail("liveness", format!("still busy after {MOST_STEPS} steps"));
                 return true;
             }
-            world.tasks.fuses.get_mut(&pid).is_some_and(|left| {
+            let burns = !world.tasks.spared;
+            world.tasks.fuses.get_mut(&pid).filter(|_| burns).is_some_and(|left| {
                 *left = left.wrapping_sub(1);
                 *left == 0
             })
@@ -160,7 +163,7 @@ impl Sim {
             let id = world.rng.choice(runnable)?;
             woken.remove(&id);
             let task = tasks.parked.remove(&id)?;
-            tasks.current = (id, task.pid);
+            (tasks.current, tasks.spared) = ((id, task.pid), false);
             Some((id, task))
         })
     }

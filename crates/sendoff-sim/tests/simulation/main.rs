@@ -5,7 +5,12 @@ use std::process::Command;
 use sendoff_sim::{Coverage, Simulator};
 
 /// Seeds that once failed, each with the fault that it found.
-const ONCE_FAILED: &[(u64, &str)] = &[];
+const ONCE_FAILED: &[(u64, &str)] = &[
+    (6, "a retried invalid row of a source waited for a handler for ever"),
+    (88, "one refused login stopped push registration for good"),
+    (1972, "the simulator counted a receipt whose transaction a kill rolled back"),
+    (4388, "the same, with a restored backup"),
+];
 
 fn pass(seeds: impl IntoIterator<Item = u64>) -> Coverage {
     let (simulator, mut coverage) = (Simulator::new().unwrap(), Coverage::default());
