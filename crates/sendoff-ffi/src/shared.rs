@@ -4,6 +4,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, Weak};
+use std::time::Duration;
 
 use sendoff::{Builder, Conditions, Durability, ErrorKind, Outbox};
 use serde::Deserialize;
@@ -47,6 +48,14 @@ enum Survives {
 }
 
 impl Settings {
+    /// Spells out what an outbox has where nothing is given, so that a later session may name it.
+    fn or_defaults(mut self) -> Self {
+        self.durability.get_or_insert(Survives::Full);
+        self.busy_timeout.get_or_insert(Span(Duration::from_secs(60)));
+        self.receipt_retention.get_or_insert(Span(Duration::from_secs(30 * 86_400)));
+        self
+    }
+
     fn builder(self) -> Builder {
         Outbox::builder()
             .when(self.durability == Some(Survives::Normal), |b| b.durability(Durability::Normal))
@@ -59,6 +68,7 @@ impl Settings {
 
     /// The name of a setting that `self` gives and that `first` does not share.
     fn conflict(&self, first: &Self) -> Option<&'static str> {
+        let first = first.clone().or_defaults();
         macro_rules! first_of {
             ($($name:ident),*) => {
                 None$(.or((self.$name.is_some() && self.$name != first.$name)

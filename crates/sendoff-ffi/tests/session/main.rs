@@ -121,6 +121,27 @@ fn calls_before_opening_and_after_closing_fail_as_closed() {
 }
 
 #[test]
+fn a_later_session_may_name_the_defaults_but_no_other_values() {
+    let folder = TempDir::new().unwrap();
+    let _first = App::open(&folder, false);
+    let open = |settings: Value| {
+        let args = json!({ "path": folder.path().join("outbox.db"), "settings": settings });
+        App::new(false).call("open", args)
+    };
+    for (name, default, other) in [
+        ("durability", json!("full"), json!("normal")),
+        ("busy_timeout", json!("60000ms"), json!("59s")),
+        ("receipt_retention", json!("30d"), json!("29d")),
+        ("quota", Value::Null, json!(1)),
+    ] {
+        assert_eq!(open(json!({ name: default }))["type"], "result", "{name}");
+        let error = &open(json!({ name: other }))["error"];
+        assert_eq!(error["kind"], "invalid", "{name}");
+        assert!(error["message"].as_str().unwrap().contains(name), "{error}");
+    }
+}
+
+#[test]
 fn a_malformed_answer_of_a_handler_counts_as_maybe_applied() {
     let folder = TempDir::new().unwrap();
     let mut app = App::open(&folder, false);
