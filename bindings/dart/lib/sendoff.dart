@@ -3,28 +3,8 @@
 ///
 /// Start at [Outbox.open]. Every decision is made by Sendoff's Rust library, on threads of its own;
 /// this package only converts. Failures are [SendoffException]s.
+///
+/// @docImport 'src/library.dart';
 library;
 
-import 'dart:async';
-import 'dart:convert';
-import 'dart:ffi';
-import 'dart:io' show Platform;
-import 'dart:isolate';
-import 'dart:typed_data';
-
-part 'src/account.dart';
-part 'src/attempt.dart';
-part 'src/callbacks.dart';
-part 'src/errors.dart';
-part 'src/json.dart';
-part 'src/message.dart';
-part 'src/native.dart';
-part 'src/operation.dart';
-part 'src/outbox.dart';
-part 'src/push.dart';
-part 'src/push_state.dart';
-part 'src/runner.dart';
-part 'src/session.dart';
-part 'src/source.dart';
-part 'src/states.dart';
-part 'src/views.dart';
+export 'src/library.dart' hide Decoders;

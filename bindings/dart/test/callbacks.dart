@@ -73,7 +73,7 @@ void claims() {
     final runner = account.runner(credentials: logIn, handlers: {'grpc': handle}, retry: quickly);
     for (final reason in [Reason.conflict, Reason.rejected]) {
       await runner.run(Until.drained);
-      expect((await account.get(id))!.reason, reason);
+      expect((await account.get(id))!.operation.reason, reason);
       await account.retry(id);
     }
     await runner.run(Until.drained);
@@ -208,13 +208,13 @@ void claims() {
 
   claim('a source is collected in order and forgotten, and a bad row is held', (world) async {
     final (account, source) = (await world.account(), ListSource());
-    source.add('one', world.note('1', lane: 'a').toLine());
+    source.add('one', world.note('1', lane: 'a').toJson());
     await account.attachSource(source);
     final running = account.runner(credentials: logIn).run(Until.stopped);
     await account.watchStatus().firstWhere((status) => status.delivered == 1);
     source
       ..add('bad', 'not json')
-      ..add('two', world.note('2', lane: 'a').toLine());
+      ..add('two', world.note('2', lane: 'a').toJson());
     await account.sourceChanged();
     await account.watchStatus().firstWhere((status) => status.delivered == 2 && status.held == 1);
     await account.runner().run(Until.idle);

@@ -141,7 +141,7 @@ void claims() {
     wakes.clear();
     await outbox.sweep();
     expect(wakes.isEmpty, false);
-    source.add('row', Operation('POST', '${world.server.url}/no-such-route').toLine());
+    source.add('row', Operation('POST', '${world.server.url}/no-such-route').toJson());
     await account.runner(credentials: logIn).run(Until.drained);
     expect([reports.last.label, reports.last.operation], ['operation-held', 'row']);
   });

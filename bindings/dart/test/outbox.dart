@@ -3,6 +3,7 @@ import 'dart:convert';
 import 'dart:io';
 
 import 'package:sendoff/sendoff.dart';
+import 'package:sendoff/src/library.dart' show Decoders;
 
 import 'harness.dart';
 
@@ -31,6 +32,38 @@ void claims() {
       ],
     );
     expect((await account.receipts(after: 1)).map((receipt) => receipt.id), ids.skip(1));
+  });
+
+  claim('an operation keeps what it was made with, and is read back from its line', (world) async {
+    final (json, headers, after) = (
+      {
+        'tags': ['old'],
+      },
+      {'x-mood': 'calm'},
+      <String>[],
+    );
+    final request = Operation(
+      'POST',
+      world.server.notes,
+      json: json,
+      headers: headers,
+      after: after,
+    );
+    final handled = Operation.kind('k', json: json, headers: headers, after: after);
+    json['tags']!.add('new');
+    headers['x-mood'] = 'wild';
+    after.add('absent');
+    expect(
+      handled.toJson(),
+      '{"headers":{"x-mood":"calm"},"after":[],"kind":"k","json":{"tags":["old"]}}',
+    );
+    expectText(request.toJson(), has: 'calm');
+
+    final account = await world.account();
+    await account.enqueue(Operation.fromJson(request.toJson()));
+    await account.runner(credentials: logIn).run(Until.drained);
+    expect(await world.inbox(), ['{"tags":["old"]}']);
+    await expectFailure(account.enqueue(Operation.fromJson('[]')), ErrorKind.invalid, 'array');
   });
 
   claim('enqueues that are not awaited keep their order, and travel in batches', (world) async {
@@ -78,7 +111,10 @@ void claims() {
     expect((await outbox.status()).unmet, {Condition.unmetered: 1, Condition.batteryNotLow: 1});
 
     await outbox.setConditions({...Condition.values});
-    expect(await outbox.conditions(), Condition.values.where((one) => one != Condition.unknown));
+    expect(
+      await outbox.conditions(),
+      Condition.values.where((one) => one != Condition.unrecognized),
+    );
     expect((await account.status()).reasons, {
       Reason.ready: 1,
       Reason.delay: 1,
@@ -130,7 +166,7 @@ void claims() {
     await runner.run(Until.drained);
     final held = (await account.get('retry'))!;
     expect(
-      [held.state, held.reason, held.lastStatus, held.reply!.status],
+      [held.operation.state, held.operation.reason, held.operation.lastStatus, held.reply!.status],
       [OperationState.held, Reason.rejected, 404, 404],
     );
     expect(held.history.map((attempt) => attempt.outcome), [OutcomeKind.rejected]);
@@ -141,7 +177,7 @@ void claims() {
     expect(await account.discard('discard'), false);
     expect(await account.retryAll(), 1);
     expect(
-      [for (final id in ids) (await account.get(id))!.state.name],
+      [for (final id in ids) (await account.get(id))!.operation.state.name],
       ['queued', 'superseded', 'delivered', 'discarded', 'queued'],
     );
     await runner.run(Until.drained);
@@ -274,14 +310,14 @@ void claims() {
     final id = await old.account(world.user).enqueue(world.note('a'));
     await old.close();
     final restored = await world.keep(Outbox.open(world.store, deviceId: 'new phone'));
-    expect((await restored.account(world.user).get(id))!.maybeApplied, true);
+    expect((await restored.account(world.user).get(id))!.operation.maybeApplied, true);
   });
 
   claim('names from a newer library still decode', (world) async {
     final outbox = await world.open();
     await outbox.account(world.user).enqueue(world.note('a'));
     final snapshot = jsonDecode(await outbox.diagnostics()) as Map<String, Object?>;
-    final info = OperationInfo.fromJson({
+    final info = Decoders.operation({
       ...(snapshot['operations'] as List<Object?>).single as Map<String, Object?>,
       'state': 'parked',
       'reason': 'low-tide',
@@ -291,17 +327,17 @@ void claims() {
     expect(
       [info.state, info.reason, info.unmet],
       [
-        OperationState.unknown,
-        Reason.unknown,
-        {Condition.unknown},
+        OperationState.unrecognized,
+        Reason.unrecognized,
+        {Condition.unrecognized},
       ],
     );
-    final status = Status.fromJson({
+    final status = Decoders.status({
       ...snapshot['status'] as Map<String, Object?>,
       'reasons': {'low-tide': 2, 'high-tide': 3, 'outcome-unknown': 1},
     });
-    expect(status.reasons, {Reason.unknown: 5, Reason.outcomeUnknown: 1});
-    expect((PushState.fromJson({'state': 'paused'}) as PushUnknown).name, 'paused');
+    expect(status.reasons, {Reason.unrecognized: 5, Reason.outcomeUnknown: 1});
+    expect((Decoders.pushState({'state': 'paused'}) as PushUnrecognized).name, 'paused');
   });
 
   claim('the example queues offline, is killed, and delivers once', (world) async {

@@ -1,5 +1,5 @@
 // One account's part of the outbox: enqueueing, looking, deciding, and logging in and out.
-part of '../sendoff.dart';
+part of 'library.dart';
 
 /// The operations of one user. Ids, lanes and unique keys are per account, and an operation travels
 /// only with its own account's credentials.
@@ -17,12 +17,12 @@ final class Account {
   /// Stores the operation durably, and answers its id. Operations are stored in the order of the
   /// calls, awaited or not. Under [IfQueued.keep] the id may be that of the kept operation.
   Future<String> enqueue(Operation operation) async =>
-      _call('enqueue', {'operation': operation.toLine()});
+      _call('enqueue', {'operation': operation.toJson()});
 
   /// Stores all of the operations in order, or none, and answers their ids.
   Future<List<String>> enqueueAll(Iterable<Operation> operations) async => _strings(
     await _call('enqueue_all', {
-      'operations': [for (final operation in operations) operation.toLine()],
+      'operations': [for (final operation in operations) operation.toJson()],
     }),
   );
 
@@ -77,7 +77,7 @@ final class Account {
   /// Cancels the account's running attempts, unbinds its push tokens, and sends nothing of it until
   /// it signs in again.
   Future<SignOutReport> signOut(Unsent unsent) async =>
-      SignOutReport.fromJson(await _call('sign_out', {'unsent': unsent.wire}));
+      SignOutReport._fromJson(await _call('sign_out', {'unsent': unsent.wire}));
 
   /// Ends every backoff of the account. A delay, and a pause that a server asked for, stay.
   Future<void> sendNow() => _call('send_now');
@@ -92,7 +92,7 @@ final class Account {
   Future<void> sourceChanged() => _call('source_changed');
 
   /// The account's counts.
-  Future<Status> status() async => Status.fromJson(await _call('status'));
+  Future<Status> status() async => Status._fromJson(await _call('status'));
 
   /// [status], and each change to it.
   Stream<Status> watchStatus() =>
@@ -122,7 +122,7 @@ final class Account {
 
   /// One operation, ended or not, with its attempts and its reply.
   Future<Details?> get(String id) async => switch (await _call<_Json?>('get', {'id': id})) {
-    final details? => Details.fromJson(details),
+    final details? => Details._fromJson(details),
     null => null,
   };
 
@@ -140,7 +140,7 @@ final class Account {
   /// Supersedes a held operation with [operation], which takes its place in its lane and its
   /// dependants, and answers the new id. This is how a conflict is merged.
   Future<String> resolve(String id, Operation operation) async =>
-      _call('resolve', {'id': id, 'operation': operation.toLine()});
+      _call('resolve', {'id': id, 'operation': operation.toJson()});
 
   /// Ends a held operation as delivered, for when the server is known to have it.
   Future<void> markDelivered(String id) => _call('mark_delivered', {'id': id});
@@ -150,12 +150,12 @@ final class Account {
 
   /// Up to [limit] of the kept receipts whose numbers are above [after], oldest first.
   Future<List<Receipt>> receipts({int after = 0, int limit = 256}) async =>
-      _listOf(await _call('receipts', {'after': after, 'limit': limit}), Receipt.fromJson);
+      _listOf(await _call('receipts', {'after': after, 'limit': limit}), Receipt._fromJson);
 
   /// Waits until the operation has ended; a held one has not. If [cancel] completes first, it fails
   /// as [ErrorKind.cancelled].
   Future<Receipt> ended(String id, {Future<void>? cancel}) async =>
-      Receipt.fromJson(await _call('ended', {'id': id}, cancel));
+      Receipt._fromJson(await _call('ended', {'id': id}, cancel));
 
   /// The durable cursor of this name. No receipt is pruned before every cursor has acknowledged it.
   Future<Cursor> cursor(String name) async {

@@ -1,5 +1,5 @@
 // One attempt as the app's own functions see it, and their verdict on it.
-part of '../sendoff.dart';
+part of 'library.dart';
 
 /// Sends an [Operation.kind]. Throwing, or running past the timeout, counts as [Outcome.maybe].
 typedef Handler = FutureOr<Outcome> Function(Attempt attempt);

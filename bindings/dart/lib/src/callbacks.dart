@@ -1,5 +1,5 @@
 // The app's functions of one runner, and the number that the native library knows them by.
-part of '../sendoff.dart';
+part of 'library.dart';
 
 final class _Callbacks {
   _Callbacks({
@@ -30,7 +30,7 @@ final class _Callbacks {
       'credentials' => await _login(CredentialsRequest._(args)),
       'send' => await _send(Request._(args.at('request'), withdrawn)),
       'handle' => (await handlers[args['kind']]!(attempt()))._json,
-      'classify' => (await classifier!(attempt(), Reply.fromJson(args.at('reply'))))?._json,
+      'classify' => (await classifier!(attempt(), Reply._fromJson(args.at('reply'))))?._json,
       'token' => await providers[args['provider']]!.readToken(),
       'upload' => (await upload!(PushUpload._(args.at('upload'), withdrawn)))._json,
       _ => throw UnsupportedError(name),
@@ -88,5 +88,5 @@ final class _NativeRunner {
       session.watch(name, () => {'runner': number}, read);
 
   Future<RunReport> run(String name, Until until, Duration? within, Future<void>? cancel) async =>
-      RunReport.fromJson(await call(name, {'until': until.wire, 'within': within?.wire}, cancel));
+      RunReport._fromJson(await call(name, {'until': until.wire, 'within': within?.wire}, cancel));
 }

@@ -1,5 +1,5 @@
 // The one exception that Sendoff throws. What an attempt met is data, and is on the operation.
-part of '../sendoff.dart';
+part of 'library.dart';
 
 /// What the caller can do about a [SendoffException].
 enum ErrorKind {
@@ -46,7 +46,7 @@ enum ErrorKind {
   internal,
 
   /// A kind that this version of the package does not know.
-  unknown,
+  unrecognized,
 }
 
 /// A call that failed. It holds no payload and no credential.
@@ -66,8 +66,7 @@ final class SendoffException implements Exception {
 
 /// A failure of an attempt, a login, a source or the store, for a crash reporter.
 final class ErrorReport {
-  /// Reads the form that [toJson] answers.
-  ErrorReport.fromJson(Map<String, Object?> json) : _json = Map.unmodifiable(json);
+  ErrorReport._fromJson(_Json json) : _json = Map.unmodifiable(json);
 
   final _Json _json;
 
@@ -93,7 +92,7 @@ final class ErrorReport {
   Reason? get reason => _json.named('reason', Reason.values);
 
   /// The provider's state after the failure.
-  PushState? get pushState => _json.maybe('push_state', PushState.fromJson);
+  PushState? get pushState => _json.maybe('push_state', PushState._fromJson);
 
   /// What went wrong.
   String get cause => _json.at('cause');

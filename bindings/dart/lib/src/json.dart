@@ -1,7 +1,19 @@
 // How values are spelled in the JSON that goes to and from the native library.
-part of '../sendoff.dart';
+part of 'library.dart';
 
 typedef _Json = Map<String, Object?>;
+
+/// Lets the package's tests read what only a newer native library would say. It is not exported.
+abstract final class Decoders {
+  /// Reads an operation.
+  static const operation = OperationInfo._fromJson;
+
+  /// Reads counts.
+  static const status = Status._fromJson;
+
+  /// Reads a provider's state.
+  static const pushState = PushState._fromJson;
+}
 
 final _capital = RegExp('[A-Z]');
 final _spellings = <Enum, String>{};
@@ -15,7 +27,7 @@ extension on Enum {
 }
 
 extension<T extends Enum> on List<T> {
-  /// Each enum that is read ends with `unknown`, for names that a newer library has.
+  /// Each enum that is read ends with `unrecognized`, for names that a newer library has.
   T read(Object? name) => firstWhere((value) => value.wire == name, orElse: () => last);
 }
 
@@ -26,7 +38,7 @@ extension on Duration {
 
 extension on Set<Condition> {
   List<String> get wire => [
-    for (final known in difference({Condition.unknown})) known.wire,
+    for (final known in difference({Condition.unrecognized})) known.wire,
   ];
 }
 

@@ -1,5 +1,5 @@
 // Requests, replies and credentials, and the app's own way of carrying or fetching them.
-part of '../sendoff.dart';
+part of 'library.dart';
 
 /// Carries HTTP requests through the app's own stack, in place of the built-in one.
 abstract interface class Transport {
@@ -69,8 +69,7 @@ final class Reply {
       body = Uint8List.fromList(body),
       isTruncated = false;
 
-  /// Reads the library's JSON form.
-  Reply.fromJson(Map<String, Object?> json)
+  Reply._fromJson(_Json json)
     : status = json.at('status'),
       headers = json.strings('headers'),
       body = json.body,

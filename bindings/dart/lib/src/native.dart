@@ -1,5 +1,5 @@
 // The C functions of sendoff.h. No other file touches a pointer.
-part of '../sendoff.dart';
+part of 'library.dart';
 
 typedef _Handle = Pointer<Void>;
 typedef _Text = Pointer<Uint8>;

@@ -1,7 +1,10 @@
 // What the app hands over. Nothing is checked here: the library refuses a bad operation at enqueue.
-part of '../sendoff.dart';
+part of 'library.dart';
 
 /// One write that is owed to a server.
+///
+/// It is encoded when it is made, so later changes to a map or a list that it was given do not
+/// reach it.
 final class Operation {
   /// An HTTP request. With an [endpoint], [url] is a path under that endpoint's base URL.
   ///
@@ -45,13 +48,7 @@ final class Operation {
   }) : this._({
          'method': method,
          'url': url,
-         'json': json,
-         ...switch (body) {
-           null => const {},
-           String() => {'data': body},
-           List<int>() => {'data_base64': base64.encode(body)},
-           _ => throw ArgumentError('must be a String or a List<int>', 'body'),
-         },
+         ..._payload(json, body),
          'headers': headers,
          'id': id,
          'endpoint': endpoint,
@@ -98,8 +95,6 @@ final class Operation {
     final request = Operation(
       '',
       '',
-      json: json,
-      body: body,
       headers: headers,
       id: id,
       subject: subject,
@@ -117,15 +112,34 @@ final class Operation {
       retry: retry,
       maxAttempts: maxAttempts,
     );
-    return Operation._({...request._json, 'method': null, 'url': null, 'kind': kind});
+    return Operation._({
+      ...jsonDecode(request._line) as _Json,
+      'method': null,
+      'url': null,
+      'kind': kind,
+      ..._payload(json, body),
+    });
   }
 
-  Operation._(_Json json) : _json = json..removeWhere((_, value) => value == null);
+  /// The operation in a [line] that [toJson] or an export wrote. It is checked at enqueue.
+  Operation.fromJson(String line) : _line = line;
 
-  final _Json _json;
+  Operation._(_Json json) : _line = jsonEncode(json..removeWhere((_, value) => value == null));
+
+  static _Json _payload(Object? json, Object? body) => {
+    'json': json,
+    ...switch (body) {
+      null => const {},
+      String() => {'data': body},
+      List<int>() => {'data_base64': base64.encode(body)},
+      _ => throw ArgumentError('must be a String or a List<int>', 'body'),
+    },
+  };
+
+  final String _line;
 
   /// The operation as one line of JSON, which is what a [SourceRow] holds.
-  String toLine() => jsonEncode(_json);
+  String toJson() => _line;
 }
 
 /// How long to wait between attempts, and when to hold the operation instead.

@@ -1,5 +1,5 @@
 // Opening the store, and what concerns all accounts.
-part of '../sendoff.dart';
+part of 'library.dart';
 
 /// The record of what is owed, in one SQLite file.
 ///
@@ -119,7 +119,7 @@ final class Outbox {
   Future<int> prune() => _session.call('prune');
 
   /// The counts over all accounts.
-  Future<Status> status() async => Status.fromJson(await _session.call('status'));
+  Future<Status> status() async => Status._fromJson(await _session.call('status'));
 
   /// [status], and each change to it. Like every stream here, it starts anew for each listener,
   /// gives a slow one the latest value, and ends when the outbox is closed.
@@ -135,7 +135,7 @@ final class Outbox {
       OperationInfo._list(await _session.call('list', _query(state, subject, after, limit)));
 
   /// The gates that unfinished operations are behind.
-  Future<List<GateInfo>> gates() async => _listOf(await _session.call('gates'), GateInfo.fromJson);
+  Future<List<GateInfo>> gates() async => _listOf(await _session.call('gates'), GateInfo._fromJson);
 
   /// A snapshot of all accounts and of push registration as JSON text, for a bug report.
   Future<String> diagnostics({Redaction redaction = Redaction.payloads}) async =>

@@ -1,5 +1,5 @@
 // Push registration: its settings, and the events that the app reports to it.
-part of '../sendoff.dart';
+part of 'library.dart';
 
 /// Keeps this installation's push tokens registered. Nothing is uploaded without permission and a
 /// signed-in account; both are stored.
@@ -69,15 +69,15 @@ final class Push {
       _native.run('push_run', until, within, cancel);
 
   /// Where registration stands.
-  Future<PushStatus> status() async => PushStatus.fromJson(await _native.call('push_status'));
+  Future<PushStatus> status() async => PushStatus._fromJson(await _native.call('push_status'));
 
   /// [status], and each change to it.
   Stream<PushStatus> watchStatus() =>
-      _native.watch('push_watch_status', (json) => PushStatus.fromJson(json as _Json));
+      _native.watch('push_watch_status', (json) => PushStatus._fromJson(json as _Json));
 
   /// Each provider's figures on this device.
   Future<Map<String, PushFigures>> figures() async =>
-      _mapOf(await _native.call('push_figures'), PushFigures.fromJson);
+      _mapOf(await _native.call('push_figures'), PushFigures._fromJson);
 
   /// The installation's id, as the server knows it.
   Future<String> installation() => _native.call('push_installation');

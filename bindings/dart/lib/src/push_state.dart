@@ -1,12 +1,11 @@
 // What a screen and a dashboard see of push registration.
-part of '../sendoff.dart';
+part of 'library.dart';
 
 /// Where push registration stands.
 final class PushStatus {
-  /// Reads the library's JSON form.
-  PushStatus.fromJson(Map<String, Object?> json)
-    : overall = PushState.fromJson(json.at('overall')),
-      providers = _mapOf(json['providers'], PushState.fromJson);
+  PushStatus._fromJson(_Json json)
+    : overall = PushState._fromJson(json.at('overall')),
+      providers = _mapOf(json['providers'], PushState._fromJson);
 
   /// The one state for a screen: registered if any provider is, otherwise that of the
   /// highest-priority provider that has not failed.
@@ -20,15 +19,14 @@ final class PushStatus {
 sealed class PushState {
   const PushState._();
 
-  /// Reads the library's JSON form.
-  factory PushState.fromJson(Map<String, Object?> json) => switch (json.at<String>('state')) {
+  factory PushState._fromJson(_Json json) => switch (json.at<String>('state')) {
     'waiting-for-permission' => const PushWaitingForPermission(),
     'waiting-for-login' => const PushWaitingForLogin(),
     'registering' => const PushRegistering(),
     'retrying' => PushRetrying(json.at('retry'), json.time('at')!, json.at('cause')),
     'registered' => const PushRegistered(),
     'failed' => PushFailed(json.at('cause')),
-    final name => PushUnknown(name),
+    final name => PushUnrecognized(name),
   };
 }
 
@@ -81,9 +79,9 @@ final class PushFailed extends PushState {
 }
 
 /// A state that this version of the package does not know.
-final class PushUnknown extends PushState {
+final class PushUnrecognized extends PushState {
   /// The state.
-  const PushUnknown(this.name) : super._();
+  const PushUnrecognized(this.name) : super._();
 
   /// What the library calls it.
   final String name;
@@ -91,8 +89,7 @@ final class PushUnknown extends PushState {
 
 /// How one provider's series of attempts have ended on this device. They survive restarts.
 final class PushFigures {
-  /// Reads the library's JSON form.
-  PushFigures.fromJson(Map<String, Object?> json)
+  PushFigures._fromJson(_Json json)
     : succeededByRetry = json
           .at<_Json>('succeeded_by_retry')
           .map((retry, count) => MapEntry(int.parse(retry), count as int)),

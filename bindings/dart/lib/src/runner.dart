@@ -1,5 +1,5 @@
 // Runs, and the wishes for them.
-part of '../sendoff.dart';
+part of 'library.dart';
 
 /// When a run ends, unless its deadline or its cancellation comes first.
 enum Until {
@@ -42,12 +42,11 @@ final class Runner {
 
 /// What a run did. It says nothing about any one operation: ask the outbox.
 final class RunReport {
-  /// Reads the library's JSON form.
-  RunReport.fromJson(Map<String, Object?> json)
+  RunReport._fromJson(_Json json)
     : delivered = json.at('delivered'),
       attempts = json.at('attempts'),
       stopped = json.at('stopped'),
-      next = _listOf(json['next'], Wake.fromJson);
+      next = _listOf(json['next'], Wake._fromJson);
 
   /// How many operations it confirmed.
   final int delivered;
@@ -64,8 +63,7 @@ final class RunReport {
 
 /// A wish for one run. A scheduler may drop, delay, repeat or overlap it.
 final class Wake {
-  /// Reads the library's JSON form.
-  Wake.fromJson(Map<String, Object?> json)
+  Wake._fromJson(_Json json)
     : account = json.at('account'),
       delay = json.millis('delay_ms'),
       needs = _conditions(json['needs']),

@@ -1,5 +1,5 @@
 // Turns the native library's messages into futures, streams and calls of the app's functions.
-part of '../sendoff.dart';
+part of 'library.dart';
 
 const _closed = SendoffException(ErrorKind.closed, 'the outbox is closed');
 
@@ -106,9 +106,9 @@ final class _Session {
       case {'type': 'withdrawn', 'id': final int id}:
         _questions.remove(id)?.complete();
       case {'type': 'event', 'name': 'wake', 'value': final _Json wake}:
-        _runHook(() => scheduler?.call(Wake.fromJson(wake)));
+        _runHook(() => scheduler?.call(Wake._fromJson(wake)));
       case {'type': 'event', 'name': 'error', 'value': final _Json report}:
-        _runHook(() => onError?.call(ErrorReport.fromJson(report)));
+        _runHook(() => onError?.call(ErrorReport._fromJson(report)));
     }
   }
 

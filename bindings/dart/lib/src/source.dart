@@ -1,5 +1,5 @@
 // The two ends that meet the app's own database: rows coming in, and receipts going out.
-part of '../sendoff.dart';
+part of 'library.dart';
 
 /// One account's rows in a table of the app's own database, which Sendoff must not open itself.
 ///
@@ -25,7 +25,7 @@ final class SourceRow {
   /// The operation's id: a new UUID.
   final String id;
 
-  /// What [Operation.toLine] wrote.
+  /// What [Operation.toJson] wrote.
   final String operation;
 
   _Json get _json => {'position': position, 'id': id, 'operation': operation};
@@ -46,11 +46,11 @@ final class Cursor {
 
   /// Up to [limit] receipts that are not acknowledged, oldest first.
   Future<List<Receipt>> read({int limit = 256}) async =>
-      _listOf(await _call('cursor_read', {'limit': limit}), Receipt.fromJson);
+      _listOf(await _call('cursor_read', {'limit': limit}), Receipt._fromJson);
 
   /// Like [read], but waits until there is at least one, or [cancel] completes.
   Future<List<Receipt>> next({Future<void>? cancel}) async =>
-      _listOf(await _call('cursor_next', const {}, cancel), Receipt.fromJson);
+      _listOf(await _call('cursor_next', const {}, cancel), Receipt._fromJson);
 
   /// Moves the cursor past the receipt with this [Receipt.number], and all before it.
   Future<void> acknowledge(int number) => _call('cursor_acknowledge', {'number': number});

@@ -1,5 +1,5 @@
-// The names that the store uses. An enum that is read from it ends with `unknown`.
-part of '../sendoff.dart';
+// The names that the store uses. An enum that is read from it ends with `unrecognized`.
+part of 'library.dart';
 
 /// Where an operation stands.
 enum OperationState {
@@ -22,7 +22,7 @@ enum OperationState {
   discarded,
 
   /// A state that this version of the package does not know.
-  unknown,
+  unrecognized,
 }
 
 /// Why an operation is queued or held.
@@ -73,7 +73,7 @@ enum Reason {
   dependencyFailed,
 
   /// A reason that this version of the package does not know.
-  unknown,
+  unrecognized,
 }
 
 /// What one attempt met.
@@ -109,7 +109,7 @@ enum OutcomeKind {
   skipped,
 
   /// An outcome that this version of the package does not know.
-  unknown,
+  unrecognized,
 }
 
 /// Something that an operation needs of the device, and that the app reports.
@@ -136,7 +136,7 @@ enum Condition {
   idle,
 
   /// A condition that this version of the package does not know. It is ignored in an argument.
-  unknown,
+  unrecognized,
 }
 
 /// What a 2xx reply must show to count as a delivery.

@@ -1,10 +1,9 @@
-// What the outbox tells about itself. Each `fromJson` also lets a widget test make its own values.
-part of '../sendoff.dart';
+// What the outbox tells about itself.
+part of 'library.dart';
 
 /// Counts over one account, or over all of them.
 final class Status {
-  /// Reads the library's JSON form.
-  Status.fromJson(Map<String, Object?> json)
+  Status._fromJson(_Json json)
     : queued = json.at('queued'),
       sending = json.at('sending'),
       held = json.at('held'),
@@ -16,7 +15,7 @@ final class Status {
       needsLogin = _strings(json['needs_login']),
       lastRun = json.time('last_run');
 
-  static Status _read(Object? json) => Status.fromJson(json as _Json);
+  static Status _read(Object? json) => Status._fromJson(json as _Json);
 
   /// Operations that will be sent.
   final int queued;
@@ -54,8 +53,7 @@ final class Status {
 
 /// One operation, without its payload.
 final class OperationInfo {
-  /// Reads the library's JSON form.
-  OperationInfo.fromJson(Map<String, Object?> json)
+  OperationInfo._fromJson(_Json json)
     : id = json.at('id'),
       account = json.at('account'),
       state = OperationState.values.read(json['state']),
@@ -76,7 +74,7 @@ final class OperationInfo {
       enqueuedAt = json.time('enqueued_at')!,
       position = json.at('position');
 
-  static List<OperationInfo> _list(Object? json) => _listOf(json, OperationInfo.fromJson);
+  static List<OperationInfo> _list(Object? json) => _listOf(json, OperationInfo._fromJson);
 
   /// Its id and idempotency key.
   final String id;
@@ -137,12 +135,14 @@ final class OperationInfo {
 }
 
 /// One operation, with what its attempts met.
-final class Details extends OperationInfo {
-  /// Reads the library's JSON form.
-  Details.fromJson(super.json)
-    : history = _listOf(json['history'], AttemptInfo.fromJson),
-      reply = json.maybe('reply', Reply.fromJson),
-      super.fromJson();
+final class Details {
+  Details._fromJson(_Json json)
+    : operation = OperationInfo._fromJson(json),
+      history = _listOf(json['history'], AttemptInfo._fromJson),
+      reply = json.maybe('reply', Reply._fromJson);
+
+  /// The operation itself.
+  final OperationInfo operation;
 
   /// Its last attempts, oldest first.
   final List<AttemptInfo> history;
@@ -153,8 +153,7 @@ final class Details extends OperationInfo {
 
 /// One past attempt.
 final class AttemptInfo {
-  /// Reads the library's JSON form.
-  AttemptInfo.fromJson(Map<String, Object?> json)
+  AttemptInfo._fromJson(_Json json)
     : startedAt = json.time('started_at')!,
       duration = json.millis('duration_ms'),
       outcome = OutcomeKind.values.read(json['outcome']),
@@ -179,8 +178,7 @@ final class AttemptInfo {
 
 /// What an ended operation leaves behind.
 final class Receipt {
-  /// Reads the library's JSON form.
-  Receipt.fromJson(Map<String, Object?> json)
+  Receipt._fromJson(_Json json)
     : number = json.at('number'),
       id = json.at('id'),
       account = json.at('account'),
@@ -189,7 +187,7 @@ final class Receipt {
       state = OperationState.values.read(json['state']),
       maybeApplied = json.at('maybe_applied'),
       supersededBy = json.at('superseded_by'),
-      reply = json.maybe('reply', Reply.fromJson),
+      reply = json.maybe('reply', Reply._fromJson),
       endedAt = json.time('ended_at')!;
 
   /// Counts the account's receipts from 1, in the order in which operations ended.
@@ -225,8 +223,7 @@ final class Receipt {
 
 /// What protects one server from one account's backlog.
 final class GateInfo {
-  /// Reads the library's JSON form.
-  GateInfo.fromJson(Map<String, Object?> json)
+  GateInfo._fromJson(_Json json)
     : account = json.at('account'),
       route = json.at('route'),
       unfinished = json.at('unfinished'),
@@ -251,8 +248,7 @@ final class GateInfo {
 
 /// What was unfinished when an account signed out.
 final class SignOutReport {
-  /// Reads the library's JSON form.
-  SignOutReport.fromJson(Map<String, Object?> json)
+  SignOutReport._fromJson(_Json json)
     : unsent = json.at('unsent'),
       maybeApplied = json.at('maybe_applied');
 

@@ -1,0 +1,24 @@
+// The package is one library, so that its parts share what apps must not see.
+import 'dart:async';
+import 'dart:convert';
+import 'dart:ffi';
+import 'dart:io' show Platform;
+import 'dart:isolate';
+import 'dart:typed_data';
+
+part 'account.dart';
+part 'attempt.dart';
+part 'callbacks.dart';
+part 'errors.dart';
+part 'json.dart';
+part 'message.dart';
+part 'native.dart';
+part 'operation.dart';
+part 'outbox.dart';
+part 'push.dart';
+part 'push_state.dart';
+part 'runner.dart';
+part 'session.dart';
+part 'source.dart';
+part 'states.dart';
+part 'views.dart';
