@@ -10,6 +10,7 @@ mod enqueue;
 mod gate;
 mod held;
 mod hurry;
+mod inbox;
 mod open;
 mod order;
 mod outlook;
@@ -41,6 +42,7 @@ use tokio::sync::oneshot;
 
 pub(crate) use self::accounts::{Login, LoginEvent};
 pub(crate) use self::claim::{Claim, Plan};
+use self::inbox::{Inbox, Message};
 pub(crate) use self::open::Options;
 use self::parked::Lot;
 pub(crate) use self::parked::Parked;
@@ -50,7 +52,7 @@ pub(crate) use self::settle::Settlement;
 pub(crate) use self::step::{Close, SOURCE_RETRY, Step, Stepped};
 pub(crate) use self::txn::Txn;
 use self::txn::command;
-use self::worker::{Message, Mode, Worker};
+use self::worker::{Mode, Worker};
 use crate::error::{Error, ErrorKind, Result};
 use crate::guard::lock;
 use crate::host::Host;
@@ -98,7 +100,7 @@ fn spawn(name: &str, worker: Worker, poll: Option<Duration>) -> Result<mpsc::Sen
     let (sender, inbox) = mpsc::channel();
     let thread = std::thread::Builder::new().name(name.to_owned());
     thread
-        .spawn(move || worker.serve(&inbox, poll))
+        .spawn(move || worker.serve(Inbox::new(inbox), poll))
         .map_err(|error| worker::cannot_start(&error))?;
     Ok(sender)
 }
@@ -217,7 +219,7 @@ impl Store {
                 )?)
             }
             Executor::Inline(worker) => {
-                worker.run_group(job, || None);
+                worker.run_group(job, None);
                 return Ok(());
             }
             Executor::Closed => return Err(Error::closed()),

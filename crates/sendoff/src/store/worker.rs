@@ -1,12 +1,13 @@
 //! Runs jobs against one connection: writes in groups that share a commit, reads one by one.
 
 use std::sync::Arc;
-use std::sync::mpsc::{Receiver, RecvTimeoutError};
+use std::sync::mpsc::RecvTimeoutError;
 use std::time::{Duration, Instant};
 
 use rusqlite::Connection;
 use tokio::sync::oneshot;
 
+use super::inbox::Inbox;
 use super::parked::Lot;
 use super::txn::{Txn, command};
 use crate::error::{Error, Result};
@@ -84,12 +85,6 @@ where
     }
 }
 
-pub(super) enum Message {
-    Job(Box<dyn Job>),
-    /// Closes the connection, and then drops the sender.
-    Close(oneshot::Sender<()>),
-}
-
 pub(super) struct Worker {
     pub(super) db: Connection,
     pub(super) host: Arc<Host>,
@@ -97,27 +92,27 @@ pub(super) struct Worker {
 }
 
 impl Worker {
-    /// Runs `first` and whatever `more` gives in one transaction, and answers them all.
-    pub(super) fn run_group(
-        &self,
-        first: Box<dyn Job>,
-        more: impl FnMut() -> Option<Box<dyn Job>>,
-    ) {
+    /// Runs `first` and whatever else the inbox gives in one transaction, and answers them all.
+    pub(super) fn run_group(&self, first: Box<dyn Job>, mut inbox: Option<&mut Inbox>) {
         let mut jobs = vec![first];
-        let commit = shielded(|| self.transact(&mut jobs, more));
+        let commit = shielded(|| self.transact(&mut jobs, || inbox.as_mut()?.more()));
         let commit = commit.unwrap_or_else(|| Err(super::rolled_back()));
         if !self.db.is_autocommit() {
             // If even this fails, the next BEGIN reports it.
             let _ = command(&self.db, "ROLLBACK");
         }
-        jobs.into_iter().for_each(|job| job.answer(commit.clone()));
+        if let (Some(inbox), Ok(took)) = (inbox, &commit) {
+            inbox.committed(jobs.len(), *took);
+        }
+        jobs.into_iter().for_each(|job| job.answer(commit.clone().map(drop)));
     }
 
+    /// Answers how long committing the writes took.
     fn transact(
         &self,
         jobs: &mut Vec<Box<dyn Job>>,
         mut more: impl FnMut() -> Option<Box<dyn Job>>,
-    ) -> Result<()> {
+    ) -> Result<Duration> {
         let writes = jobs.iter().any(|job| job.mode() != Mode::Read);
         command(&self.db, if writes { "BEGIN IMMEDIATE" } else { "BEGIN" })?;
         let mut txn = Txn::new(&self.db, &self.host)?;
@@ -135,39 +130,29 @@ impl Worker {
             }
         }
         if !writes {
-            return command(&self.db, "COMMIT");
+            return command(&self.db, "COMMIT").map(|()| Duration::ZERO);
         }
         txn.confirm_receipts()?;
         let effects = txn.finish()?;
+        let started = Instant::now();
         command(&self.db, "COMMIT")?;
+        let took = started.elapsed();
         self.host.signal(changes);
         effects.publish(&self.host);
-        Ok(())
+        Ok(took)
     }
 
     /// Serves until it is closed or its outbox is dropped. With `poll`, it also looks that often
     /// for commits of other connections.
-    pub(super) fn serve(self, inbox: &Receiver<Message>, poll: Option<Duration>) {
+    pub(super) fn serve(self, mut inbox: Inbox, poll: Option<Duration>) {
         // The first look always signals: someone may have read before this thread began.
         let mut version = None;
         let mut looked = Instant::now();
-        let mut closing = None;
-        while closing.is_none() {
-            let message = match poll {
-                Some(every) => inbox.recv_timeout(every.saturating_sub(looked.elapsed())),
-                None => inbox.recv().map_err(RecvTimeoutError::from),
-            };
-            match message {
-                Ok(Message::Job(job)) => self.run_group(job, || match inbox.try_recv().ok()? {
-                    Message::Job(job) => Some(job),
-                    Message::Close(done) => {
-                        closing = Some(done);
-                        None
-                    }
-                }),
-                Ok(Message::Close(done)) => closing = Some(done),
+        loop {
+            match inbox.first(poll.map(|every| every.saturating_sub(looked.elapsed()))) {
+                Ok(job) => self.run_group(job, Some(&mut inbox)),
                 Err(RecvTimeoutError::Timeout) => {}
-                Err(RecvTimeoutError::Disconnected) => return,
+                Err(RecvTimeoutError::Disconnected) => break,
             }
             if poll.is_some_and(|every| looked.elapsed() >= every) {
                 let before = std::mem::replace(&mut version, self.data_version());
@@ -175,6 +160,7 @@ impl Worker {
                 looked = Instant::now();
             }
         }
+        // Whoever closes the store waits for the inbox to go, so the connection goes first.
         drop(self);
     }
 
