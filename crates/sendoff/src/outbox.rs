@@ -103,7 +103,9 @@ impl Outbox {
     /// periodically too, as a scheduler may drop what it was asked.
     pub async fn sweep(&self) -> Result<()> {
         let sources: Vec<_> = lock(&self.store.host.sources).values().cloned().collect();
-        sources.iter().for_each(|attached| attached.changed.store(true, Ordering::SeqCst));
+        for attached in &sources {
+            attached.changed.fetch_add(1, Ordering::SeqCst);
+        }
         self.store.host.signal(sources.len() as u64);
         self.store.write(|txn| txn.prune_all(PRUNE_STEP).and_then(|_| txn.sweep())).await
     }

@@ -1,7 +1,7 @@
 //! Sources: a table in a database that Sendoff must not open itself.
 
 use std::future::Future;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::AtomicU64;
 
 use futures_util::future::BoxFuture;
 
@@ -68,6 +68,6 @@ impl<T: Source> DynSource for T {
 
 pub(crate) struct Attached {
     pub(crate) source: Box<dyn DynSource>,
-    /// It may have rows that no run has begun to collect.
-    pub(crate) changed: AtomicBool,
+    /// Counts the calls that told of new rows. Each run compares it with what it last saw.
+    pub(crate) changed: AtomicU64,
 }

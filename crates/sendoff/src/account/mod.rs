@@ -8,7 +8,7 @@ mod receipts;
 use std::fmt;
 use std::future::Future;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use rusqlite::Connection;
 use serde::Serialize;
@@ -139,7 +139,9 @@ impl Account {
     /// Has every run of this account collect from `source`, in place of any earlier one. Attach it
     /// at each start.
     pub async fn attach_source(&self, source: impl Source) -> Result<()> {
-        let attached = Attached { source: Box::new(source), changed: AtomicBool::new(true) };
+        let old = self.host().source(&self.name);
+        let changed = AtomicU64::new(old.map_or(0, |old| old.changed.load(Ordering::SeqCst)));
+        let attached = Attached { source: Box::new(source), changed };
         lock(&self.host().sources).insert(self.name.to_string(), Arc::new(attached));
         self.source_changed().await
     }
@@ -148,7 +150,7 @@ impl Account {
     /// lost, the next run or [sweep](crate::Outbox::sweep) finds them.
     pub async fn source_changed(&self) -> Result<()> {
         if let Some(attached) = self.host().source(&self.name) {
-            attached.changed.store(true, Ordering::SeqCst);
+            attached.changed.fetch_add(1, Ordering::SeqCst);
         }
         self.host().signal(1);
         self.write(|txn, name| txn.app_owner(name).map(|owner| txn.wake(&owner, Conditions::NONE)))

@@ -63,6 +63,7 @@ pub(crate) fn run(runner: &Runner, until: Until) -> impl Future<Output = Result<
             settled: take(&mut *lock(&runner.unsaved)),
             login_events: Vec::new(),
             source: SourceState::Unread,
+            source_seen: 0,
             flights: Flights::default(),
             sent: None,
             parked: None,
@@ -114,6 +115,8 @@ struct Run<'a> {
     settled: Vec<Settlement>,
     login_events: Vec<(i64, LoginEvent)>,
     source: SourceState,
+    /// The source's count of changes when this run last began to collect.
+    source_seen: u64,
     flights: Flights<'a>,
     sent: Option<Sent>,
     /// Set while the step that is out waits for a change.
@@ -165,12 +168,13 @@ impl Run<'_> {
     fn start_what_is_due(&mut self) {
         let source = self.host.source(self.runner.account.name());
         // The source is read only once the run has begun, so that a later row asks for another run.
-        if let Some(attached) =
-            source.clone().filter(|_| self.begun && !self.stopping && self.collecting.is_none())
-            && (attached.changed.swap(false, Ordering::SeqCst)
-                || self.source == SourceState::Unread)
-        {
-            self.collecting = Some(Box::pin(collect(&self.runner.account, attached)));
+        let may_collect = self.begun && !self.stopping && self.collecting.is_none();
+        if let Some(attached) = source.clone().filter(|_| may_collect) {
+            let changed = attached.changed.load(Ordering::SeqCst);
+            if changed != self.source_seen || self.source == SourceState::Unread {
+                self.source_seen = changed;
+                self.collecting = Some(Box::pin(collect(&self.runner.account, attached)));
+            }
         }
         let changes = *self.changes.borrow();
         let wanted = self.due || changes != self.seen;

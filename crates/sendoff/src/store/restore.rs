@@ -70,13 +70,20 @@ impl Txn<'_> {
             }
             let copied = owner.copied.map(|copied| date(self.now.wall - self.now.age(copied)));
             operation.maybe_applied_since = operation.maybe_applied_since.or(copied);
-            self.enqueue(owner, &operation.id(&row.id).validate()?)
+            self.enqueue(owner, &operation.id(&row.id).validate()?)?;
+            // A date by a clock that is behind would hide that the age is unknown.
+            if let Some(copied) = owner.copied.filter(|copied| self.now.is_blind_to(*copied)) {
+                let sql = "UPDATE sendoff_operations SET mark_at = ?1, mark_wall = ?2
+                    WHERE account = ?3 AND id = ?4 AND receipt IS NULL AND mark_at >= ?1";
+                self.execute(sql, rusqlite::params![copied.at, copied.wall, owner.id, row.id])?;
+            }
+            Ok(())
         });
         match stored {
             Err(error) if error.is_refusal() && error.kind() != ErrorKind::QuotaExceeded => {
                 self.hold_invalid(owner, row, &error)
             }
-            stored => stored.map(drop),
+            stored => stored,
         }
     }
 

@@ -73,8 +73,10 @@ impl Now {
         }
         let claimed = wall - last.wall;
         let leap = millis(span(claimed - uptime));
-        let at = last.at + uptime + leap;
-        let blind_at = if claimed < uptime - DRIFT { Some(at) } else { last.blind_at };
+        let blind = claimed < uptime - DRIFT;
+        // The last write may be this much newer than the anchor.
+        let at = last.at + if blind { uptime.max(ANCHOR_AGE) } else { uptime + leap };
+        let blind_at = if blind { Some(at) } else { last.blind_at };
         Ok(Self { at, leap: last.leap + leap, blind_at, ..first })
     }
 
