@@ -18,8 +18,10 @@ pub(super) fn judge(event: &Event, record: &Record) -> Verdict {
         } else {
             record.must_suspect(sender.store, first)
         };
+        // The app has called a repeat harmless, and the device can no longer tell the server its age.
+        let harmless = op.idempotent && record.entry(sender.store, op.no).since.is_none();
         ensure!(
-            !remembered && !suspected,
+            !remembered && (harmless || !suspected),
             "operation {} took effect twice, by requests {} and {}",
             op.no,
             first.request,

@@ -10,6 +10,16 @@ const ONCE_FAILED: &[(u64, &str)] = &[
     (88, "one refused login stopped push registration for good"),
     (1972, "the simulator counted a receipt whose transaction a kill rolled back"),
     (4388, "the same, with a restored backup"),
+    (6941, "a boot in 1970 missed the newest mark, and it was replayed past its window"),
+    (8698, "the same, with the clock set right afterwards"),
+    (12615, "an overlapping run swallowed the news that the source had changed"),
+    (12790, "a boot with the clock behind hid the unknown age of rows in a restored source"),
+    (
+        13775,
+        "the simulator objected to a second effect of a PUT after a boot with the clock behind",
+    ),
+    (20666, "a boot with the clock a year behind missed the newest mark"),
+    (27881, "a run that failed to read the source kept that from the built-in runner"),
 ];
 
 fn pass(seeds: impl IntoIterator<Item = u64>) -> Coverage {
