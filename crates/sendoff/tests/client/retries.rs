@@ -245,3 +245,16 @@ async fn send_now_ends_a_backoff_that_outlasts_the_servers_pause_but_not_the_pau
     device.drain().await;
     assert_eq!((device.sent().len(), device.clock.elapsed()), (2, MINUTE));
 }
+
+#[tokio::test]
+async fn a_boot_in_1970_hides_the_age_of_even_the_last_moments_attempt() {
+    let mut device = Device::new();
+    device.add([post("a").dedupe_window(DAY)]).await;
+    device.clock.advance(500 * MS);
+    device.network.lose_reply();
+    device.run_once().await;
+    device.clock.advance(2 * DAY);
+    boot_in_1970(&mut device).await;
+    assert_eq!(device.drain().await.attempts, 0);
+    device.waits("a", Reason::OutcomeUnknown).await;
+}

@@ -193,3 +193,18 @@ async fn a_sweep_makes_a_sleeping_runner_collect_a_row_whose_signal_was_lost() {
     device.clock.fast_forward(during(runner.run(Until::stopped()), lost_signal)).await;
     assert_eq!(device.sent(), ["a"]);
 }
+
+#[tokio::test]
+async fn a_short_run_that_fails_to_collect_leaves_the_news_for_a_standing_one() {
+    let device = Device::new();
+    let (table, runner) = (Table::attached_to(&device).await, device.sender());
+    let mut standing = pin!(runner.run(Until::stopped()));
+    device.clock.fast_forward(during(&mut standing, device.clock.sleep(MINUTE))).await;
+    table.note("a");
+    device.source_changed().await.unwrap();
+    table.execute("ALTER TABLE sendoff_source RENAME TO away");
+    device.run_once().await;
+    table.execute("ALTER TABLE away RENAME TO sendoff_source");
+    device.clock.fast_forward(during(&mut standing, device.clock.sleep(MINUTE))).await;
+    assert_eq!(device.sent(), ["a"]);
+}
