@@ -117,6 +117,10 @@
               <sourceDirs>
                 <dir>${project.basedir}/src/main/kotlin</dir>
               </sourceDirs>
+              <!-- The AAR is one module with the JVM sources, so it sees their internals. -->
+              <args>
+                <arg>-Xfriend-paths=${project.parent.basedir}/sendoff/target/classes,${project.parent.basedir}/sendoff/target/sendoff-${project.version}.jar</arg>
+              </args>
             </configuration>
           </execution>
           <execution>

@@ -27,7 +27,7 @@ suspend fun main(args: Array<String>) {
             println("queued ${alice.enqueue(note)}") // on disk from here on
         }
 
-        val report = alice.runner(timeout = 10.seconds).run(Until.DRAINED)
+        val report = alice.runner(timeout = 10.seconds).use { it.run(Until.DRAINED) }
         println("delivered ${report.delivered}")
     }
 }

@@ -20,7 +20,7 @@ class Account internal constructor(private val bridge: Bridge, val name: String)
         bridge.get("enqueue_all", me, "operations" to operations.map(Operation::toJson))
 
     /**
-     * A way to send this account's operations. What is left `null` has the library's default.
+     * A way to send this account's operations, to [close][Runner.close] after use. A `null` is the library's default.
      *
      * @param credentials Is asked when there is something to send, and again after a 401.
      * @param transport What carries HTTP requests. With `null`, they wait and only [handlers] run.

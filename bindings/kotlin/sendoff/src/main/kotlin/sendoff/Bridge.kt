@@ -177,5 +177,5 @@ internal class Bridge(private val scheduler: Scheduler?, private val errorHook: 
 }
 
 /** What was thrown and where. A cause is stored and reported, and the message may quote a token or a payload. */
-private fun describe(thrown: Throwable) =
+internal fun describe(thrown: Throwable) =
     listOfNotNull(thrown.javaClass.name, thrown.stackTrace.firstOrNull()).joinToString(" at ")

@@ -16,22 +16,25 @@ class Cursor internal constructor(private val bridge: Bridge, private val place:
     /** Up to [limit] receipts that are not acknowledged, oldest first. */
     suspend fun read(limit: Int = PAGE): List<Receipt> = bridge.get("cursor_read", *place, "limit" to limit)
 
+    /** Like [read], but waits until there is at least one. */
+    suspend fun next(): List<Receipt> = bridge.get("cursor_next", *place)
+
     /**
      * The receipts that are not acknowledged, and each new one. The collector must [acknowledge] them on this object,
      * or the flow pauses. It does not acknowledge by itself: behind a buffer, that could come before the app's write.
      */
     fun receipts(): Flow<Receipt> = flow {
         while (true) {
-            val page = bridge.get<List<Receipt>>("cursor_next", *place)
+            val page = next()
             page.forEach { emit(it) }
             acknowledged.first { it >= page.last().number }
         }
     }
 
-    /** Moves the cursor past [receipt], and all before it. */
-    suspend fun acknowledge(receipt: Receipt) {
-        bridge.tell("cursor_acknowledge", *place, "number" to receipt.number)
-        acknowledged.update { maxOf(it, receipt.number) }
+    /** Moves the cursor past the receipt with this [number][Receipt.number], and all before it. */
+    suspend fun acknowledge(number: Long) {
+        bridge.tell("cursor_acknowledge", *place, "number" to number)
+        acknowledged.update { maxOf(it, number) }
     }
 
     /** Deletes the cursor, so that it keeps no receipt from being pruned. */

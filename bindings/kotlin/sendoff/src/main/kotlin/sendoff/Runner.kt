@@ -3,6 +3,7 @@ package sendoff
 
 import kotlinx.coroutines.sync.Mutex
 import kotlinx.coroutines.sync.withLock
+import kotlinx.serialization.json.JsonElement
 import kotlinx.serialization.json.JsonObject
 import kotlin.time.Duration
 
@@ -18,15 +19,26 @@ enum class Until {
     STOPPED,
 }
 
-/** Sends one account's operations. Runs may overlap. Keep it between runs, as it caches the credentials. */
+/**
+ * Sends one account's operations. Runs may overlap. Keep it between runs, as it caches the credentials, and [close] it
+ * after the last: until then the outbox holds on to it.
+ */
 class Runner internal constructor(
     private val bridge: Bridge,
     private val settings: JsonObject,
     private val functions: Answerer,
-) {
+) : AutoCloseable {
     private val number = bridge.newNumber()
     private val registering = Mutex()
     private var registered = false
+
+    /** Guards [calls] and changes to [isClosed]. */
+    private val lock = Any()
+    private var calls = 0
+
+    /** Whether [close] has been called. */
+    @Volatile var isClosed: Boolean = false
+        private set
 
     /**
      * Sends until [until] holds, or for at most [within]. Whatever operations meet, the run succeeds: an exception
@@ -34,13 +46,43 @@ class Runner internal constructor(
      *
      * Cancelling it gives running attempts their grace and releases their leases before the caller resumes.
      */
-    suspend fun run(until: Until, within: Duration? = null): RunReport {
-        val args = fields(register(), "until" to until, "within" to within)
-        return bridge.call("run", args, awaitsStop = true).decode()
-    }
+    suspend fun run(until: Until, within: Duration? = null): RunReport =
+        call("run", "until" to until, "within" to within).decode()
 
     /** Asks the server what became of a held operation, and marks it delivered if the server has it. */
-    suspend fun lookUp(id: String): Boolean = bridge.get("look_up", register(), "id" to id)
+    suspend fun lookUp(id: String): Boolean = call("look_up", "id" to id).decode()
+
+    /**
+     * Lets go of the app's functions, the cached credentials and the connections, without waiting. Calls that have
+     * begun go on to their end, and later ones fail as [ErrorKind.CLOSED].
+     */
+    override fun close(): Unit = synchronized(lock) {
+        if (isClosed) return
+        isClosed = true
+        dropIfUnused()
+    }
+
+    private suspend fun call(name: String, vararg args: Pair<String, Any?>): JsonElement {
+        synchronized(lock) {
+            if (isClosed) throw SendoffException(ErrorKind.CLOSED, "the runner is closed")
+            calls++
+        }
+        try {
+            return bridge.call(name, fields(register(), *args), awaitsStop = true)
+        } finally {
+            synchronized(lock) {
+                calls--
+                dropIfUnused()
+            }
+        }
+    }
+
+    /** Not under a call: an attempt whose question finds no one to answer it counts as "may have been applied". */
+    private fun dropIfUnused() {
+        if (isClosed && calls == 0 && bridge.answerers.remove(number) != null) {
+            bridge.post("drop_runner", "runner" to number)
+        }
+    }
 
     private suspend fun register() = registering.withLock {
         if (!registered) {

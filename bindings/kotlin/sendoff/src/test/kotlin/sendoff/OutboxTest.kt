@@ -179,15 +179,29 @@ class OutboxTest {
         alice.enqueueAll((1L..3).map { n -> note("v$n") { version = n } })
         alice.runner(logins, concurrency = 1).run(Until.DRAINED)
         val read = alice.cursor("room").receipts().take(2).toList()
-        alice.cursor("room").acknowledge(read[0])
+        alice.cursor("room").acknowledge(read[0].number)
 
         val cursor = alice.cursor("room")
-        val versions = cursor.receipts().onEach(cursor::acknowledge).produceIn(this)
+        val versions = cursor.receipts().onEach { cursor.acknowledge(it.number) }.produceIn(this)
         assertEquals(listOf(2L, 3L), List(2) { versions.receive().version })
         alice.discard(alice.enqueue(note("v4") { version = 4 }))
         assertEquals(4L to State.DISCARDED, versions.receive().run { version to state })
         assertEquals(emptyList(), cursor.read())
         assertEquals(read, alice.receipts(limit = 2))
+    }
+
+    @Test
+    fun `a cursor's next waits for a receipt that is not acknowledged`() = inWorld {
+        val alice = open().account("alice")
+        val cursor = alice.cursor("room")
+        repeat(2) {
+            val next = async(start = CoroutineStart.UNDISPATCHED) { cursor.next() }
+            val id = alice.enqueue(Operation.kind("rpc"))
+            assertFalse(next.isCompleted)
+            alice.discard(id)
+            assertEquals(id, next.await().single().id)
+            cursor.acknowledge(cursor.next().single().number)
+        }
     }
 
     @Test

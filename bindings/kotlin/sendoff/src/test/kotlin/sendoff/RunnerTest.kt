@@ -192,6 +192,29 @@ class RunnerTest {
     }
 
     @Test
+    fun `a closed runner finishes its run, refuses another, and leaves nothing behind`() = inWorld {
+        val outbox = open()
+        val alice = outbox.account("alice")
+        alice.enqueueAll(List(2) { Operation.kind("rpc") { lane = "in turn" } })
+        val (began, answer) = CompletableDeferred<Unit>() to CompletableDeferred<Outcome>()
+        val runner = alice.handling { began.complete(Unit).let { answer.await() } }
+        val run = async { runner.run(Until.DRAINED) }
+        began.await()
+        val number = outbox.bridge.answerers.keys.single()
+        repeat(2) { runner.close() }
+        assertRefused(ErrorKind.CLOSED, "runner") { runner.run(Until.IDLE) }
+        answer.complete(Outcome.Delivered())
+        run.await()
+        assertEquals(2, alice.status().delivered)
+
+        alice.runner().use { it.run(Until.IDLE) }
+        assertTrue(outbox.bridge.answerers.isEmpty())
+        assertRefused(ErrorKind.INVALID, "no runner") {
+            while (true) outbox.bridge.tell("run", "runner" to number, "until" to Until.IDLE)
+        }
+    }
+
+    @Test
     fun `closing stops runs and ends what waits`() = inWorld {
         val outbox = open()
         val alice = outbox.account("alice")

@@ -87,7 +87,7 @@ class SourceTest {
         notes.confirm(old)
         assertEquals(false, notes.isSynced())
 
-        cursor.acknowledge(old)
+        cursor.acknowledge(old.number)
         alice.sourceChanged()
         notes.confirm(cursor.receipts().first())
         assertEquals(true, notes.isSynced())

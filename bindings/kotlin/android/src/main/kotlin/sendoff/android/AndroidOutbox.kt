@@ -2,13 +2,13 @@
 package sendoff.android
 
 import android.app.Application
-import android.util.Log
 import androidx.work.WorkerFactory
 import kotlinx.coroutines.CoroutineExceptionHandler
 import kotlinx.coroutines.CoroutineScope
 import kotlinx.coroutines.Dispatchers
 import kotlinx.coroutines.SupervisorJob
 import kotlinx.coroutines.launch
+import kotlinx.coroutines.withContext
 import sendoff.Account
 import sendoff.ErrorHook
 import sendoff.Outbox
@@ -27,6 +27,7 @@ import kotlin.time.Duration.Companion.hours
  *
  * @param name The store's file, among the app's databases. It must not be one that Room opens.
  * @param settings Without a `deviceId`, one is made and kept where no backup reaches.
+ * @param onError Also gets `background-failed`, when the store cannot be opened or one of the three functions fails.
  * @param sweepEvery How often lost wake-ups are looked for. WorkManager allows no less than 15 minutes.
  * @param prepare Sets endpoints and attaches sources, before any run of this process.
  * @param push Sets push registration up.
@@ -42,7 +43,9 @@ class AndroidOutbox(
     push: (suspend (Outbox) -> Push)? = null,
     runner: (Account) -> Runner,
 ) {
-    private val scope = CoroutineScope(SupervisorJob() + Dispatchers.IO + CoroutineExceptionHandler { _, e -> log(e) })
+    private val failures = Failures(onError)
+    private val scope =
+        CoroutineScope(SupervisorJob() + Dispatchers.IO + CoroutineExceptionHandler { _, e -> failures.report(e) })
     private val device = Device(application)
     private val queue = WorkManagerQueue(application)
     private val background = Background(
@@ -51,11 +54,12 @@ class AndroidOutbox(
         device::connection,
         open = { scheduler, conditions ->
             val identified = settings.copy(deviceId = settings.deviceId ?: device.id())
-            Outbox.open(application.getDatabasePath(name), identified, conditions, scheduler, onError)
+            val hook = failures.takeIf { onError != null }
+            Outbox.open(application.getDatabasePath(name), identified, conditions, scheduler, hook)
         },
         prepare = { outbox -> prepare(outbox).let { push?.invoke(outbox) } },
         runner,
-        ::log,
+        failures::report,
     )
 
     /** Makes Sendoff's worker, and leaves any other to WorkManager. */
@@ -63,7 +67,7 @@ class AndroidOutbox(
 
     /** Sweeps now and periodically, and follows the network and the foreground from here on. It does not block. */
     fun start() {
-        scope.launch { background.opened() }
+        scope.launch { background.start() }
         scope.launch { queue.sweepEvery(sweepEvery) }
         scope.launch { device.connectionChanges().collect { background.connectionChanged() } }
         device.onResume { scope.launch { background.cameToForeground(device.allowsNotifications()) } }
@@ -75,7 +79,6 @@ class AndroidOutbox(
     /** Push registration, which the constructor must have been given. */
     suspend fun push(): Push = checkNotNull(background.opened().push) { "AndroidOutbox was made without `push`" }
 
-    private fun log(failure: Throwable) {
-        Log.w("Sendoff", "background work failed", failure)
-    }
+    /** The runner that the account's workers use, with its cached credentials. There is no need to close it. */
+    suspend fun runner(account: String): Runner = withContext(Dispatchers.IO) { background.runner(account) }
 }

@@ -29,11 +29,15 @@ internal class Device(private val application: Application) {
         val conditions = setOfNotNull(
             Condition.NETWORK,
             Condition.UNMETERED.takeIf { network.hasCapability(NetworkCapabilities.NET_CAPABILITY_NOT_METERED) },
-            Condition.NOT_ROAMING.takeIf {
-                Build.VERSION.SDK_INT >= 28 && network.hasCapability(NetworkCapabilities.NET_CAPABILITY_NOT_ROAMING)
-            },
+            Condition.NOT_ROAMING.takeIf { isNotRoaming(network) },
         )
         return Connection(conditions, network.hasCapability(NetworkCapabilities.NET_CAPABILITY_VALIDATED))
+    }
+
+    @Suppress("DEPRECATION")
+    private fun isNotRoaming(network: NetworkCapabilities) = when {
+        Build.VERSION.SDK_INT >= 28 -> network.hasCapability(NetworkCapabilities.NET_CAPABILITY_NOT_ROAMING)
+        else -> connectivity.activeNetworkInfo?.isRoaming == false
     }
 
     /** Android also calls back for each change of signal strength, which must not end a backoff. */

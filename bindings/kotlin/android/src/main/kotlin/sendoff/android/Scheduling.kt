@@ -10,6 +10,7 @@ import sendoff.Condition
 import sendoff.Scheduler
 import sendoff.Wake
 import kotlin.time.Duration
+import kotlin.time.Duration.Companion.minutes
 
 /** What a worker does. It never holds a payload. */
 internal sealed interface Task {
@@ -41,7 +42,12 @@ internal class Scheduling(private val queue: WorkQueue, private val connection: 
     private val steps = Channel<suspend () -> Unit>(Channel.UNLIMITED)
 
     override fun ask(wake: Wake) {
-        steps.trySend { if (wake.delay.isPositive()) later(wake) else now(wake) }
+        steps.trySend { if (wake.delay.isPositive()) later(wake.account, wake.needs, wake.delay) else now(wake) }
+    }
+
+    /** Has a run that began without its constraints asked for again, after a pause so that it cannot spin. */
+    fun putOff(task: Task.Run) {
+        steps.trySend { later(task.account, task.constraints, 1.minutes) }
     }
 
     /** Waits until every wake-up so far is on disk, after which the process may be killed. */
@@ -69,8 +75,8 @@ internal class Scheduling(private val queue: WorkQueue, private val connection: 
     }
 
     /** A timer sends nothing itself, so replacing one that has just begun cuts no request short. */
-    private suspend fun later(wake: Wake) =
-        queue.enqueue(name("timer", wake.needs, wake.account), Policy.REPLACE, Task.Sweep, wake.delay)
+    private suspend fun later(account: String, needs: Set<Condition>, delay: Duration) =
+        queue.enqueue(name("timer", needs, account), Policy.REPLACE, Task.Sweep, delay)
 
     /** WorkManager counts only a validated network. On any other, such as a LAN, the run itself checks the network. */
     private fun constraints(needs: Set<Condition>): Set<Condition> {

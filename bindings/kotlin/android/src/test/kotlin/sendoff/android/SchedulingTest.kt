@@ -12,6 +12,7 @@ import sendoff.Handler
 import sendoff.Operation
 import sendoff.Outbox
 import sendoff.Outcome
+import sendoff.OutcomeKind
 import sendoff.RetryPolicy
 import sendoff.Source
 import sendoff.SourceRow
@@ -35,6 +36,7 @@ import kotlin.time.Duration.Companion.milliseconds
 import kotlin.time.Duration.Companion.minutes
 
 private val ONLINE = Connection(setOf(Condition.NETWORK), validated = true)
+private val WIFI = Connection(OF_NETWORK, validated = true)
 private val OFFLINE = Connection(emptySet(), validated = false)
 
 /** One process of an app. */
@@ -58,7 +60,7 @@ private class Phone(val world: World) {
             val schedule = Schedule(tokenTimeouts = 1.minutes to 1.minutes)
             outbox.push(listOf(Provider("fcm") { "token" }), Registry(world.server), logins, schedule)
         },
-        runner = { account ->
+        newRunner = { account ->
             val handlers = mapOf("rpc" to Handler { handler.handle(it) })
             account.runner(
                 logins,
@@ -67,7 +69,7 @@ private class Phone(val world: World) {
                 retry = RetryPolicy.list(listOf(backoff)),
             )
         },
-        onFailure = { failures += it },
+        onFailure = { failure, _ -> failures += failure },
     )
 
     suspend fun alice() = background.opened().outbox.account("alice")
@@ -241,6 +243,55 @@ class SchedulingTest {
         queue.met += setOf(Condition.CHARGING, Condition.IDLE)
         settle()
         assertEquals(listOf("text", "video"), world.inbox())
+    }
+
+    @Test
+    fun `a worker's conditions end with it, whether it finishes or is stopped`() = onPhone {
+        val outbox = background.opened().outbox
+        queue.met = setOf(Condition.NETWORK, Condition.CHARGING, Condition.IDLE)
+        enqueue(note("video") { needs = queue.met })
+        settle()
+        assertEquals(listOf("video"), world.inbox())
+        assertEquals(ONLINE.conditions, outbox.conditions())
+
+        val began = CompletableDeferred<Unit>()
+        handler = Handler { began.complete(Unit).let { awaitCancellation() } }
+        enqueue(Operation.kind("rpc") { needs = queue.met })
+        val run = checkNotNull(queue.startNext())
+        began.await()
+        assertEquals(queue.met, outbox.conditions())
+        run.cancelAndJoin()
+        assertEquals(ONLINE.conditions, outbox.conditions())
+    }
+
+    @Test
+    fun `losing Wi-Fi cancels the attempt of a worker that is still running`() = onPhone {
+        connection = WIFI
+        queue.met = WIFI.conditions
+        val began = CompletableDeferred<Unit>()
+        handler = Handler { began.complete(Unit).let { awaitCancellation() } }
+        val id = enqueue(Operation.kind("rpc") { needs = WIFI.conditions })
+        val run = checkNotNull(queue.startNext())
+        began.await()
+
+        connection = ONLINE
+        background.connectionChanged()
+        assertEquals(ONLINE.conditions, background.opened().outbox.conditions())
+        run.join()
+        assertEquals(OutcomeKind.CANCELLED, alice().get(id)?.history?.single()?.outcome)
+    }
+
+    @Test
+    fun `a Wi-Fi worker that starts on cellular sends nothing, does not spin, and comes back`() = onPhone {
+        queue.met = WIFI.conditions
+        enqueue(note("video") { needs = setOf(Condition.NETWORK, Condition.UNMETERED) })
+        settle()
+        assertEquals(emptyList(), world.inbox())
+
+        connection = WIFI
+        queue.endWaits()
+        settle()
+        assertEquals(listOf("video"), world.inbox())
     }
 
     @Test

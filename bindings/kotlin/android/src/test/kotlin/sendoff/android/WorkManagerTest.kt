@@ -3,6 +3,7 @@
 package sendoff.android
 
 import android.app.Activity
+import android.database.sqlite.SQLiteDatabase
 import android.net.ConnectivityManager
 import android.net.NetworkCapabilities
 import android.os.Handler
@@ -15,8 +16,10 @@ import androidx.work.impl.TestWorkManagerImpl
 import androidx.work.impl.WorkManagerImpl
 import androidx.work.impl.utils.taskexecutor.WorkManagerTaskExecutor
 import kotlinx.coroutines.android.asCoroutineDispatcher
+import kotlinx.coroutines.channels.Channel
 import kotlinx.coroutines.delay
 import kotlinx.coroutines.flow.first
+import kotlinx.coroutines.flow.receiveAsFlow
 import kotlinx.coroutines.launch
 import kotlinx.coroutines.withContext
 import org.junit.runner.RunWith
@@ -29,10 +32,14 @@ import org.robolectric.shadow.api.Shadow
 import org.robolectric.shadows.ShadowConnectivityManager
 import org.robolectric.shadows.ShadowNetworkCapabilities
 import org.robolectric.shadows.ShadowSystemClock
+import sendoff.Account
 import sendoff.Condition
+import sendoff.ErrorReport
 import sendoff.Operation
+import sendoff.Outbox
 import sendoff.Outcome
 import sendoff.QUICKLY
+import sendoff.Runner
 import sendoff.World
 import sendoff.inWorld
 import sendoff.logins
@@ -42,8 +49,12 @@ import sendoff.push.PushState
 import sendoff.push.Registry
 import sendoff.push.push
 import sendoff.use
+import java.util.concurrent.CopyOnWriteArrayList
 import kotlin.test.Test
 import kotlin.test.assertEquals
+import kotlin.test.assertFalse
+import kotlin.test.assertNotSame
+import kotlin.test.assertSame
 import kotlin.test.assertTrue
 import kotlin.time.Duration.Companion.hours
 
@@ -53,6 +64,8 @@ import kotlin.time.Duration.Companion.hours
 class WorkManagerTest {
     private val application = RuntimeEnvironment.getApplication()
     private lateinit var manager: WorkManagerImpl
+    private val reports = Channel<ErrorReport>(Channel.UNLIMITED)
+    private val flaky = sendoff.Handler { if (it.number < 3) Outcome.Retry("busy") else Outcome.Rejected("no") }
 
     private fun connect(validated: Boolean, unmetered: Boolean = false) {
         val connectivity = checkNotNull(application.getSystemService(ConnectivityManager::class.java))
@@ -69,20 +82,29 @@ class WorkManagerTest {
         }
     }
 
-    private fun World.started(validated: Boolean = true): AndroidOutbox {
+    private fun World.started(
+        validated: Boolean = true,
+        prepare: suspend (Outbox) -> Unit = { it.sendingTo(server) },
+        runner: (Account) -> Runner = { it.runner(logins, handlers = mapOf("rpc" to flaky), retry = QUICKLY) },
+    ): AndroidOutbox {
         connect(validated)
-        val flaky = sendoff.Handler { if (it.number < 3) Outcome.Retry("busy") else Outcome.Rejected("no") }
         val app = AndroidOutbox(
             application,
-            prepare = { it.sendingTo(server) },
+            onError = { reports.trySend(it).also { error("a hook that throws changes nothing") } },
+            prepare = prepare,
             push = { it.push(listOf(Provider("fcm") { "token" }), Registry(server), logins) },
-            runner = { it.runner(logins, handlers = mapOf("rpc" to flaky), retry = QUICKLY) },
+            runner = runner,
         )
         val configuration = Configuration.Builder().setWorkerFactory(app.workerFactory).build()
         manager = TestWorkManagerImpl(application, configuration, WorkManagerTaskExecutor(configuration.taskExecutor))
         WorkManagerImpl.setDelegate(manager)
         atEnd { runCatching { app.outbox().close() } }
         return app.apply { start() }
+    }
+
+    private suspend fun reported(cause: String) = reports.receiveAsFlow().first { cause in it.cause }.also {
+        assertEquals("background-failed", it.label)
+        assertFalse("hunter2" in it.cause)
     }
 
     private suspend fun workNamed(name: String, wanted: (WorkInfo) -> Boolean = { true }) =
@@ -160,6 +182,52 @@ class WorkManagerTest {
         WorkManagerQueue(application).enqueue("run", Policy.APPEND_OR_REPLACE, Task.Run("alice", emptySet()))
         workNamed("run") { it.state == WorkInfo.State.ENQUEUED && it.runAttemptCount == 1 }
         assertEquals(listOf(Standing.BACKING_OFF), WorkManagerQueue(application).standings("run"))
+    }
+
+    @Test
+    fun `the app gets the workers' own runner, and closing it does not stop them`() = inWorld {
+        val made = CopyOnWriteArrayList<Runner>()
+        val app = started(runner = { it.runner(logins).also(made::add) })
+        val alice = app.outbox().account("alice")
+        alice.ended(alice.enqueue(note("milk")))
+        assertSame(made.single(), app.runner("alice"))
+
+        app.runner("alice").close()
+        assertNotSame(made.first(), app.runner("alice"))
+        alice.ended(alice.enqueue(note("eggs")))
+        assertEquals(listOf("milk", "eggs"), inbox())
+    }
+
+    @Test
+    fun `a runner that cannot be made or has invalid settings reaches the error hook`() = inWorld {
+        val app = started(runner = { if (it.name == "alice") error("hunter2") else it.runner(concurrency = -1) })
+        app.outbox().account("alice").enqueue(note("milk"))
+        assertEquals("alice", reported("IllegalStateException at sendoff.android.WorkManagerTest").account)
+        app.outbox().account("bob").enqueue(note("milk"))
+        assertEquals("bob", reported("INVALID: ").account)
+    }
+
+    @Test
+    fun `a set-up that throws reaches the error hook`() = inWorld {
+        started(prepare = { error("hunter2") })
+        assertEquals("", reported("IllegalStateException").account)
+    }
+
+    @Test
+    fun `a damaged store reaches the error hook`() = inWorld {
+        application.getDatabasePath("sendoff.db").writeText("not a database ".repeat(100))
+        started()
+        reported("DAMAGED: ")
+    }
+
+    @Test
+    fun `a store from a newer version reaches the error hook`() = inWorld {
+        SQLiteDatabase.openOrCreateDatabase(application.getDatabasePath("sendoff.db"), null).use {
+            it.execSQL("CREATE TABLE sendoff_operations (id)")
+            it.execSQL("CREATE TABLE sendoff_meta AS SELECT 'format' AS name, 999 AS value")
+        }
+        started()
+        reported("NEWER_FORMAT: ")
     }
 
     @Test

@@ -1,0 +1,38 @@
+// Brings the library's reports, and the failures of background work that has no caller, to the app's one hook.
+package sendoff.android
+
+import android.util.Log
+import sendoff.ErrorHook
+import sendoff.ErrorReport
+import sendoff.SendoffException
+import sendoff.describe
+import java.time.Instant
+
+internal class Failures(private val hook: ErrorHook?) : ErrorHook {
+    /** Keeps [ErrorHook]'s promises for both kinds: one report at a time, and what the hook throws is ignored. */
+    @Synchronized
+    override fun onError(report: ErrorReport) {
+        runCatching { hook?.onError(report) }
+    }
+
+    fun report(failure: Throwable, account: String? = null) {
+        // Only Sendoff's own messages are known to hold no secret.
+        val cause = if (failure is SendoffException) "${failure.kind}: ${failure.message}" else describe(failure)
+        Log.w("Sendoff", "background work failed: $cause")
+        onError(
+            ErrorReport(
+                label = "background-failed",
+                account = account.orEmpty(),
+                operation = null,
+                provider = null,
+                attempt = null,
+                state = null,
+                reason = null,
+                pushState = null,
+                cause = cause,
+                time = Instant.now(),
+                fields = emptyMap(),
+            ),
+        )
+    }
+}
