@@ -24,6 +24,7 @@ pub(crate) struct Book {
     pub(crate) acknowledged: BTreeMap<&'static str, u64>,
     pub(crate) forgets_receipts: bool,
     pub(crate) is_copy: bool,
+    interrupted_at: Option<Millis>,
 }
 
 #[derive(Clone, Default)]
@@ -115,8 +116,10 @@ impl Record {
             }
             Event::Enqueued { store, op } => {
                 let place = op.resolves.map_or(op.no, |old| self.entry(store, old).place);
+                // A kill takes hold at the next await, and an idle runner claims in this very commit.
+                let interruptions = usize::from(self.books[store].interrupted_at == Some(now));
                 *self.entry_mut(store, op.no) =
-                    Entry { place, since: Some(now), ..Entry::default() };
+                    Entry { place, since: Some(now), interruptions, ..Entry::default() };
                 self.ops.push(op);
             }
             Event::Named { op, id } => self.ops[op].id = id,
@@ -156,6 +159,7 @@ impl Record {
             Event::Refused { op } => self.refused.push((op, now)),
             Event::Committed(effect) => self.effects.push(effect),
             Event::Interrupted { store } => {
+                self.books[store].interrupted_at = Some(now);
                 self.books[store].entries.values_mut().for_each(|entry| entry.interruptions += 1);
             }
             Event::LostTrackOfTime { store } => {

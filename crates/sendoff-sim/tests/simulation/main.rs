@@ -20,6 +20,8 @@ const ONCE_FAILED: &[(u64, &str)] = &[
     ),
     (20666, "a boot with the clock a year behind missed the newest mark"),
     (27881, "a run that failed to read the source kept that from the built-in runner"),
+    (19482, "the simulator missed that a write enqueued in a kill's last moment was claimed"),
+    (30661, "a second boot in 1970, soon after the first, hid how long the device was off"),
 ];
 
 fn pass(seeds: impl IntoIterator<Item = u64>) -> Coverage {

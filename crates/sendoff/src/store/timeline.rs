@@ -13,7 +13,9 @@ use crate::error::Result;
 /// The anchor is rewritten when it is this old, so a reboot loses no more than this.
 const ANCHOR_AGE: i64 = 1000;
 /// A wall clock that is behind by less than this is drifting, not wrong.
-const DRIFT: i64 = 60_000;
+const DRIFT: i64 = 2000;
+/// The start of 2020. A clock that says less has not been set, and tells nothing.
+const EARLIEST_DATE: i64 = 1_577_836_800_000;
 
 /// The time of one transaction.
 #[derive(Clone, Copy, Debug)]
@@ -73,9 +75,9 @@ impl Now {
         }
         let claimed = wall - last.wall;
         let leap = millis(span(claimed - uptime));
-        let blind = claimed < uptime - DRIFT;
+        let blind = claimed < uptime - DRIFT || wall < EARLIEST_DATE;
         // The last write may be this much newer than the anchor.
-        let at = last.at + if blind { uptime.max(ANCHOR_AGE) } else { uptime + leap };
+        let at = last.at + leap + if blind { uptime.max(ANCHOR_AGE) } else { uptime };
         let blind_at = if blind { Some(at) } else { last.blind_at };
         Ok(Self { at, leap: last.leap + leap, blind_at, ..first })
     }
@@ -106,7 +108,8 @@ impl Now {
 
     /// Whether `then` may be older than either clock shows.
     pub(super) fn is_blind_to(&self, then: Stamp) -> bool {
-        let wall_is_behind = self.wall - then.wall < self.at - then.at - DRIFT;
+        let wall_is_behind =
+            self.wall - then.wall < self.at - then.at - DRIFT || self.wall < EARLIEST_DATE;
         wall_is_behind && self.blind_at.is_some_and(|blind_at| then.at <= blind_at)
     }
 

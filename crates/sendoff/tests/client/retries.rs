@@ -258,3 +258,16 @@ async fn a_boot_in_1970_hides_the_age_of_even_the_last_moments_attempt() {
     assert_eq!(device.drain().await.attempts, 0);
     device.waits("a", Reason::OutcomeUnknown).await;
 }
+
+#[tokio::test]
+async fn two_boots_in_1970_a_moment_apart_do_not_make_an_old_attempt_young() {
+    let mut device = Device::new();
+    boot_in_1970(&mut device).await;
+    device.add([post("a").dedupe_window(DAY)]).await;
+    device.network.lose_reply();
+    device.run_once().await;
+    device.clock.advance(2 * DAY);
+    boot_in_1970(&mut device).await;
+    assert_eq!(device.drain().await.attempts, 0);
+    device.waits("a", Reason::OutcomeUnknown).await;
+}

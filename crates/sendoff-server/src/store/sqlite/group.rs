@@ -84,6 +84,7 @@ fn aborted() -> Error {
 }
 
 impl Group {
+    #[allow(unused_mut, reason = "older versions of rusqlite need no `mut` here")]
     pub(super) fn new(mut db: Connection) -> Self {
         let committing = Arc::new(AtomicBool::new(false));
         let deadline = Arc::new(Mutex::new(None::<Instant>));
