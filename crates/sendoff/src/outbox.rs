@@ -153,7 +153,7 @@ impl Outbox {
     /// The store's write lock is held while `input` is read, so do not pass a slow pipe.
     pub async fn import(&self, input: impl BufRead + Send + 'static, account: &str) -> Result<u64> {
         let account = account.to_owned();
-        self.store.write(move |txn| txn.import(input, &account)).await
+        self.store.write_alone(move |txn| txn.import(input, &account)).await
     }
 
     /// Writes the unfinished operations in the form that [`import`](Self::import) reads, with their

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use tokio::sync::oneshot;
 
-use super::worker::Job;
+use super::worker::{Job, Mode};
 
 /// Fewer callers than this are never waited for.
 const CROWD: usize = 8;
@@ -67,8 +67,17 @@ impl Inbox {
         self.open(message).ok_or(RecvTimeoutError::Disconnected)
     }
 
-    /// One more job for the group.
+    /// One more job for the group, unless the next one must run alone.
     pub(super) fn more(&mut self) -> Option<Box<dyn Job>> {
+        let job = self.gather()?;
+        if job.mode() == Mode::Alone {
+            self.arrived.push_front(job);
+            return None;
+        }
+        Some(job)
+    }
+
+    fn gather(&mut self) -> Option<Box<dyn Job>> {
         let worth_waiting = self.expected > 0;
         self.expected = self.expected.saturating_sub(1);
         if let Some(job) = self.arrived.pop_front() {

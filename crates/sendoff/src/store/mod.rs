@@ -178,6 +178,15 @@ impl Store {
         self.submit(Mode::Checked, work)
     }
 
+    /// Like [`Self::write`], for work of any size. It shares its commit with no other call.
+    pub(crate) fn write_alone<T, F>(&self, work: F) -> impl Future<Output = Result<T>> + use<T, F>
+    where
+        T: Send + 'static,
+        F: FnOnce(&mut Txn<'_>) -> Result<T> + Send + 'static,
+    {
+        self.submit(Mode::Alone, work)
+    }
+
     fn submit<T, F>(&self, mode: Mode, work: F) -> impl Future<Output = Result<T>> + use<T, F>
     where
         T: Send + 'static,

@@ -25,6 +25,9 @@ pub(super) enum Mode {
     Write,
     /// It refuses only before it has written anything that matters, and so needs no savepoint.
     Checked,
+    /// It has the transaction to itself, and undoes it by failing. A savepoint would keep a copy
+    /// of every page that it changes in memory.
+    Alone,
 }
 
 pub(super) trait Job: Send {
@@ -65,6 +68,7 @@ where
         let Some(work) = self.work.take() else { return Ok(()) };
         let result = if self.mode == Mode::Write { txn.atomically(work) } else { work(txn) };
         match result {
+            Err(error) if self.mode == Mode::Alone => Err(error),
             Err(error)
                 if !error.is_refusal() && (self.mode != Mode::Write || txn.db.is_autocommit()) =>
             {
@@ -114,6 +118,7 @@ impl Worker {
         mut more: impl FnMut() -> Option<Box<dyn Job>>,
     ) -> Result<Duration> {
         let writes = jobs.iter().any(|job| job.mode() != Mode::Read);
+        let shared = writes && jobs.iter().all(|job| job.mode() != Mode::Alone);
         command(&self.db, if writes { "BEGIN IMMEDIATE" } else { "BEGIN" })?;
         let mut txn = Txn::new(&self.db, &self.host)?;
         let (mut done, mut changes) = (0, 0);
@@ -122,7 +127,7 @@ impl Worker {
             job.run(&mut txn)?;
             changes += u64::from(txn.effects.writes > before);
             done += 1;
-            if writes && done < GROUP {
+            if shared && done < GROUP {
                 jobs.extend(more());
             }
             if done == jobs.len() && changes > 0 {

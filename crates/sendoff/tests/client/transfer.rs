@@ -136,3 +136,30 @@ async fn an_operation_written_as_json_is_the_same_operation() {
         post("a").header("cookie", "x").to_json().unwrap_err().to_string().contains("credentials")
     );
 }
+
+#[tokio::test]
+async fn a_refused_import_stores_nothing_and_spares_the_writes_around_it() {
+    let folder = tempfile::tempdir().unwrap();
+    let outbox = sendoff::Outbox::open(folder.path().join("queue.db")).unwrap();
+    let account = outbox.account("alice");
+    // The app holds the write lock, so that all four calls are waiting when the store gets it.
+    let app = rusqlite::Connection::open(outbox.path()).unwrap();
+    app.execute_batch("BEGIN IMMEDIATE").unwrap();
+    let line = |id| format!("{LINE},\"id\":\"{id}\"}}\n");
+    let (first, refused, second, imported, ()) = tokio::join!(
+        biased;
+        account.enqueue(Operation::kind("note").id("first")),
+        outbox.import(Cursor::new(line("undone") + "not JSON"), "alice"),
+        account.enqueue(Operation::kind("note").id("second")),
+        outbox.import(Cursor::new(line("third")), "alice"),
+        async { app.execute_batch("COMMIT").unwrap() },
+    );
+    assert!(first.is_ok() && second.is_ok());
+    assert_eq!((refused.unwrap_err().kind(), imported.unwrap()), (ErrorKind::Invalid, 1));
+    let stored = account.list(Query::new()).await.unwrap();
+    assert_eq!(
+        stored.iter().map(|info| &info.id).collect::<Vec<_>>(),
+        ["first", "second", "third"]
+    );
+    assert_eq!(account.status().await.unwrap().queued, 3);
+}
