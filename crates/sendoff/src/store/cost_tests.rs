@@ -7,12 +7,26 @@ use std::time::Duration;
 use super::Executor;
 use crate::guard::lock;
 use crate::testing::Rig;
-use crate::{Conditions, IfQueued, Operation, Outcome, Query, State, Until};
+use crate::{Account, Conditions, IfQueued, Operation, Outcome, Query, Reason, State, Until};
 
 const HOUR: Duration = Duration::from_secs(3600);
 
-/// The steps of each everyday call, behind `size` operations made by `backlog`.
-async fn costs(size: usize, backlog: fn(usize) -> Operation) -> Vec<(&'static str, u64)> {
+type Backlog = fn(usize) -> Operation;
+
+/// Counts the store's steps from now on.
+fn count_steps(account: &Account) -> Arc<AtomicU64> {
+    let steps = Arc::new(AtomicU64::new(0));
+    if let Executor::Inline(worker) = &mut *lock(&account.store().executor) {
+        let steps = steps.clone();
+        let count = move || steps.fetch_add(1, Ordering::Relaxed) == u64::MAX;
+        worker.db.progress_handler(1, Some(count)).unwrap();
+    }
+    steps
+}
+
+/// The steps of each everyday call, behind `size` operations made by `backlog` that wait for
+/// `reason`, or else are delivered.
+async fn costs(size: usize, backlog: Backlog, reason: Option<Reason>) -> Vec<(&'static str, u64)> {
     let rig = Rig::with(|builder| builder.scheduler(|_| {}));
     let account = rig.account("alice");
     let runner = account
@@ -25,13 +39,12 @@ async fn costs(size: usize, backlog: fn(usize) -> Operation) -> Vec<(&'static st
     account.enqueue(Operation::kind("refused").id("held").lane("stuck")).await.unwrap();
     account.enqueue_all((0..size).map(backlog)).await.unwrap();
     rig.run(&runner, Until::idle()).await;
+    let status = account.status().await.unwrap();
+    let found = reason.map_or(status.delivered, |reason| status.count(reason));
+    // The few that were tried have waits of their own.
+    assert!(found * 2 >= size as u64, "the backlog is not {reason:?}: {status:?}");
 
-    let steps = Arc::new(AtomicU64::new(0));
-    if let Executor::Inline(worker) = &mut *lock(&account.store().executor) {
-        let steps = steps.clone();
-        let count = move || steps.fetch_add(1, Ordering::Relaxed) == u64::MAX;
-        worker.db.progress_handler(1, Some(count)).unwrap();
-    }
+    let steps = count_steps(&account);
     let mut costs = Vec::new();
     let mut note = |call| costs.push((call, steps.swap(0, Ordering::Relaxed)));
 
@@ -56,24 +69,52 @@ async fn costs(size: usize, backlog: fn(usize) -> Operation) -> Vec<(&'static st
 
 #[tokio::test]
 async fn everyday_calls_take_the_same_steps_behind_any_backlog() {
-    type Backlog = fn(usize) -> Operation;
-    let backlogs: [(&str, Backlog); 8] = [
-        ("lane", |_| Operation::kind("fine").lane("stuck")),
-        ("dependency", |_| Operation::kind("fine").after("held")),
-        ("delay", |_| Operation::kind("fine").delay(HOUR)),
-        ("condition", |_| Operation::kind("fine").needs(Conditions::CHARGING)),
-        ("closed gate", |_| Operation::kind("busy")),
-        ("narrow gate", |_| Operation::kind("down")),
-        ("no handler", |_| Operation::kind("unknown")),
-        ("receipts", |index| Operation::kind("fine").subject(index.to_string())),
+    use Reason::*;
+    let backlogs: [(&str, Option<Reason>, Backlog); 9] = [
+        ("lane", Some(Lane), |_| Operation::kind("fine").lane("stuck")),
+        ("dependency", Some(Dependency), |_| Operation::kind("fine").after("held")),
+        ("delay", Some(Delay), |_| Operation::kind("fine").delay(HOUR)),
+        ("many lanes", Some(Delay), |n| Operation::kind("fine").lane(n.to_string()).delay(HOUR)),
+        ("condition", Some(Constraint), |_| Operation::kind("fine").needs(Conditions::CHARGING)),
+        ("closed gate", Some(RetryAfter), |_| Operation::kind("busy")),
+        ("narrow gate", Some(Backoff), |_| Operation::kind("down")),
+        ("no handler", Some(NoHandler), |_| Operation::kind("unknown")),
+        ("receipts", None, |index| Operation::kind("fine").subject(index.to_string())),
     ];
-    for (name, backlog) in backlogs {
-        let (few, many) = (costs(10, backlog).await, costs(3000, backlog).await);
+    for (name, reason, backlog) in backlogs {
+        let (few, many) = (costs(10, backlog, reason).await, costs(3000, backlog, reason).await);
         for ((call, few), (_, many)) in few.into_iter().zip(many) {
             assert!(
                 few > 0 && many <= few + few / 10,
                 "{call} behind {name}: {few} steps, then {many}"
             );
         }
+    }
+}
+
+/// The steps for each delivery, in a drain of `size` operations made by `backlog` an hour before.
+async fn drain_cost(size: usize, backlog: Backlog) -> u64 {
+    let rig = Rig::new();
+    let account = rig.account("alice");
+    let runner =
+        account.runner_without_transport().handler("fine", |_| async { Outcome::delivered() });
+    account.enqueue_all((0..size).map(backlog)).await.unwrap();
+    rig.clock().advance(HOUR);
+    let steps = count_steps(&account);
+    assert_eq!(rig.run(&runner, Until::idle()).await.delivered, size as u64);
+    steps.load(Ordering::Relaxed) / size as u64
+}
+
+#[tokio::test]
+async fn a_delivery_takes_the_same_steps_in_a_drain_of_any_length() {
+    let backlogs: [(&str, Backlog); 4] = [
+        ("ready", |_| Operation::kind("fine")),
+        ("come due", |_| Operation::kind("fine").delay(HOUR)),
+        ("one lane", |_| Operation::kind("fine").lane("one")),
+        ("many lanes", |index| Operation::kind("fine").lane((index / 2).to_string())),
+    ];
+    for (name, backlog) in backlogs {
+        let (few, many) = (drain_cost(200, backlog).await, drain_cost(3000, backlog).await);
+        assert!(few > 0 && many <= few + few / 10, "{name}: {few} steps each, then {many}");
     }
 }
