@@ -104,7 +104,8 @@ def server(name, row):
     first = {mode: middle(row, mode, "first", "per_second") for mode in row["samples"]}
     yield at_least(title, first["layer"], "no layer", first["bare"], 0.75)
     if "grouped" in first:
-        yield at_least(title, first["layer"], "shared commits, no keys", first["grouped"], 0.75)
+        keys_alone = f"{title}, its keys alone"
+        yield at_least(keys_alone, first["layer"], "shared commits, no keys", first["grouped"], 0.75)
     replay = middle(row, "layer", "replay", "per_second")
     yield at_least(f"{title}, replays", replay, "first requests", first["layer"], 1)
 

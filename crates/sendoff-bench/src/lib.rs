@@ -4,7 +4,7 @@
 pub mod meter;
 mod race;
 
-pub use race::{Durability, Handler, Queue, Race, Terms, peer_main};
+pub use race::{Durability, Handler, Queue, Race, Terms, WARM_UP, peer_main};
 
 /// Any failure ends the benchmark, so its type does not matter.
 pub type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;

@@ -16,6 +16,10 @@ use crate::{Result, expect, payload};
 /// How many producers, or handlers, work at once.
 const WIDE: usize = 64;
 
+/// Untimed commits that bring any queue's log to its full size. A log that still grows is slower to
+/// sync, which would count against the queue that writes least.
+pub const WARM_UP: u64 = 1500;
+
 /// SQLite's `synchronous`, in WAL mode.
 #[derive(Clone, Copy, Debug, ValueEnum)]
 pub enum Durability {
@@ -126,7 +130,15 @@ pub fn peer_main<Q: Queue>() -> Result {
 }
 
 async fn enqueue<Q: Queue>(queue: &Arc<Q>, producers: usize, count: u64) -> Result<Value> {
+    produce(queue, 1, WARM_UP).await?;
     let meter = Meter::start();
+    produce(queue, producers, count).await?;
+    let figures = meter.per(count);
+    expect("jobs stored", queue.unfinished().await?, WARM_UP + count)?;
+    Ok(figures)
+}
+
+async fn produce<Q: Queue>(queue: &Arc<Q>, producers: usize, count: u64) -> Result {
     let mut running = JoinSet::<Result>::new();
     for producer in 0..producers as u64 {
         let queue = queue.clone();
@@ -137,14 +149,13 @@ async fn enqueue<Q: Queue>(queue: &Arc<Q>, producers: usize, count: u64) -> Resu
             Ok(())
         });
     }
-    running.join_all().await.into_iter().collect::<Result>()?;
-    let figures = meter.per(count);
-    expect("jobs stored", queue.unfinished().await?, count)?;
-    Ok(figures)
+    running.join_all().await.into_iter().collect()
 }
 
 async fn drain<Q: Queue>(queue: &Arc<Q>, count: u64) -> Result<Value> {
-    enqueue(queue, WIDE, count).await?;
+    // One at a time, so that filling the queue is also its warm-up.
+    produce(queue, 1, count).await?;
+    expect("jobs stored", queue.unfinished().await?, count)?;
     let (handler, meter) = (Handler::new(count), Meter::start());
     working(&**queue, &handler, async {
         handler.called(count).await?;
@@ -159,8 +170,13 @@ async fn drain<Q: Queue>(queue: &Arc<Q>, count: u64) -> Result<Value> {
 async fn latency(queue: &impl Queue, count: u64) -> Result<Value> {
     let handler = Handler::new(1);
     working(queue, &handler, async {
+        for job in 1..=WARM_UP {
+            queue.enqueue(payload()).await?;
+            handler.called(job).await?;
+        }
+        settled(queue).await?;
         let (mut times, meter) = (Vec::new(), Meter::start());
-        for job in 1..=count {
+        for job in WARM_UP + 1..=WARM_UP + count {
             // The last job is settled in this pause, and the worker falls asleep.
             sleep(Duration::from_millis(4)).await;
             let started = Instant::now();

@@ -5,7 +5,7 @@ use std::sync::mpsc;
 
 use sendoff::rusqlite::{self, Connection, TransactionBehavior};
 use sendoff_bench::meter::Meter;
-use sendoff_bench::{Durability, Handler, Queue, Result, Terms, payload};
+use sendoff_bench::{Durability, Handler, Queue, Result, Terms, WARM_UP, payload};
 use serde_json::Value;
 use tokio::sync::{Notify, oneshot};
 
@@ -27,12 +27,14 @@ pub(crate) fn transactions<T>(
     terms: Terms,
     work: impl Fn(&Connection) -> Result<T>,
 ) -> Result<Value> {
-    let (count, meter) = (terms.count.unwrap_or(2000), Meter::start());
-    for _ in 0..count {
+    let mut transact = |_| -> Result {
         let tx = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
         work(&tx)?;
-        tx.commit()?;
-    }
+        Ok(tx.commit()?)
+    };
+    (0..WARM_UP).try_for_each(&mut transact)?;
+    let (count, meter) = (terms.count.unwrap_or(2000), Meter::start());
+    (0..count).try_for_each(transact)?;
     Ok(meter.per(count))
 }
 
