@@ -19,7 +19,8 @@ impl Account {
     /// Queues the held operations again, and answers how many. Those held as `outcome-unknown` or
     /// `dependency-failed`, and a source's invalid rows, stay held, and no "may have been applied" is cleared.
     pub async fn retry_all(&self) -> Result<u64> {
-        self.write(|txn, name| txn.retry_all(name)).await
+        let name = self.name.clone();
+        self.store.write_alone(move |txn| txn.retry_all(&name)).await
     }
 
     /// Supersedes a held operation with `new`, which takes its place in its lane, its unique key and

@@ -125,8 +125,9 @@ impl Account {
     /// Cancels the account's running attempts, and sends nothing of it until it signs in again.
     /// If [push registration](crate::push) is for this account, that signs out too.
     pub async fn sign_out(&self, unsent: Unsent) -> Result<SignOutReport> {
+        let name = self.name.clone();
         let (unsent, maybe_applied) =
-            self.write(move |txn, name| txn.sign_out(name, unsent)).await?;
+            self.store.write_alone(move |txn| txn.sign_out(&name, unsent)).await?;
         Ok(SignOutReport { unsent, maybe_applied })
     }
 

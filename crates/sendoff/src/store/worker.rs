@@ -9,7 +9,7 @@ use tokio::sync::oneshot;
 
 use super::inbox::Inbox;
 use super::parked::Lot;
-use super::txn::{Txn, command};
+use super::txn::{Known, Txn, command};
 use crate::error::{Error, Result};
 use crate::guard::shielded;
 use crate::host::Host;
@@ -66,7 +66,12 @@ where
 
     fn run(&mut self, txn: &mut Txn<'_>) -> Result<()> {
         let Some(work) = self.work.take() else { return Ok(()) };
-        let result = if self.mode == Mode::Write { txn.atomically(work) } else { work(txn) };
+        let result = match self.mode {
+            Mode::Write => txn.atomically(work),
+            // Parked jobs may follow, and must look up afresh what the work has changed.
+            Mode::Alone => work(txn).inspect(|_| txn.known = Known::default()),
+            Mode::Read | Mode::Checked => work(txn),
+        };
         match result {
             Err(error) if self.mode == Mode::Alone => Err(error),
             Err(error)
